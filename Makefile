@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+APT := $(ROOT) apt-get update -qq && $(ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
+# Debian puts mosquitto in /usr/sbin.
+export PATH := $(PATH):/usr/sbin
+
+.PHONY: demo test servers
+
+demo: .venv/base.stamp
+	$(BIN)/trapwatch demo
+
+test: .venv/dev.stamp servers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+$(BIN)/pip:
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || ($(APT) python3-venv)
+	$(PYTHON) -m venv .venv
+
+.venv/base.stamp: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev.stamp: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[train,dev]' torch==2.14.1 torchvision==0.29.1
+	touch $@ .venv/base.stamp
+
+servers:
+	@for program in mosquitto influxd victoria-metrics strace openssl; do \
+	    command -v $$program >/dev/null || missing="$$missing $$(echo $$program | sed s/influxd/influxdb/)"; \
+	done; \
+	[ -z "$$missing" ] || ($(APT) $$missing)

@@ -1,0 +1,99 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.servers import InfluxDb, Mosquitto, Subscriber
+from trapwatch.store.database import open_for_daemon
+from trapwatch.vision.detector import Detector
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+TRAPWATCH = [sys.executable, "-m", "trapwatch"]
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            f"needs the labelled frames in {folder}"
+        )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return Detector(unvalidated=True)
+
+
+@pytest.fixture
+def database(tmp_path):
+    with open_for_daemon(tmp_path / "state") as opened:
+        yield opened
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Makes servers, not yet started, and ends them after the test."""
+    made = []
+
+    def make(kind):
+        made.append(kind(tmp_path / f"server{len(made)}"))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.kill()
+
+
+@pytest.fixture
+def broker(server):
+    return server(Mosquitto).start()
+
+
+@pytest.fixture
+def influx(server):
+    return server(InfluxDb).start()
+
+
+@pytest.fixture
+def subscribe():
+    made = []
+    yield lambda broker: made.append(Subscriber(broker)) or made[-1]
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def spawn():
+    """Starts trapwatch as a process, and ends it after the test."""
+    started = []
+
+    def start(*arguments):
+        started.append(subprocess.Popen([*TRAPWATCH, *arguments]))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def cli(monkeypatch, capfd):
+    """Runs a command in this process, through the real entry point."""
+    from trapwatch.cli.main import main
+
+    def run(*arguments):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["trapwatch", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return subprocess.CompletedProcess(arguments, stopped.value.code, *capfd.readouterr())
+
+    return run

@@ -1,0 +1,1 @@
+"""Counts airborne fungal spores beside a trap, and warns before disease shows."""

@@ -1,0 +1,18 @@
+"""The error that every package raises for something that the user can mend."""
+
+from pydantic import ValidationError
+
+
+class InputError(Exception):
+    """Bad input: show the message, which names the cause and the remedy, and do not retry."""
+
+
+def explain(error: ValidationError) -> str:
+    """Say in one line which keys are wrong and why, without their values, which may be secret."""
+    faults = []
+    for fault in error.errors():
+        plain = {"extra_forbidden": "unknown key", "missing": "required"}
+        reason = plain.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+        place = ".".join(str(part) for part in fault["loc"])
+        faults.append(f"{place}: {reason}" if place else reason)
+    return "; ".join(faults)
