@@ -1,0 +1,1 @@
+"""Pure arithmetic and rules, with no I/O: species, samples, concentrations and alerts."""

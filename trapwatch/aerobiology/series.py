@@ -1,0 +1,58 @@
+"""One species' measurements, hour by hour."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.float64]
+Hours = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+HOUR_S = 3600
+DAY_H = 24
+
+
+def hour_of(end_s: int) -> int:
+    """The hour, counted from 1970, that holds the last instant of a sample."""
+    return (end_s - 1) // HOUR_S
+
+
+@dataclass(frozen=True)
+class Series:
+    """Sums over the samples that ended in each hour. An hour with no measurement has no row."""
+
+    hour: Hours
+    end_s: Hours
+    count: Values
+    air_m3: Values
+    expected_false: Values
+    sampled_s: Values
+
+    @staticmethod
+    def of(rows: Sequence[Sequence[float]] | NDArray[Any]) -> Series:
+        """From rows of end_s, count, air_m3, expected_false and sampled_s, in rising hours."""
+        end_s, *sums = np.array(rows, np.float64).reshape(-1, 5).T
+        ends = end_s.astype(np.int64)
+        return Series((ends - 1) // HOUR_S, ends, *sums)
+
+    def __len__(self) -> int:
+        return len(self.hour)
+
+    def trailing(self, values: NDArray[Any], hours: int, until: Hours | None = None) -> Values:
+        """Sum `values` over the hours up to and including `until`, by default each row's own."""
+        first = self.hour[0] - 1
+        running = np.bincount(self.hour - first, values).cumsum()
+        last = (self.hour if until is None else until) - first
+        sums: Values = running.take(last, mode="clip") - running.take(last - hours, mode="clip")
+        return sums
+
+    def sampled_since(self, flags: Flags) -> Values:
+        """The seconds measured since a flag was last set, or since the series began."""
+        running = self.sampled_s.cumsum()
+        since: Values = running - np.maximum.accumulate(np.where(flags, running, 0))
+        return since

@@ -1,0 +1,46 @@
+"""Whether a station's readings amount to infection weather."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from trapwatch.aerobiology.species import DISEASES
+
+# A reading says nothing about the weather more than this long after it.
+STALE_AFTER = timedelta(minutes=75)
+# A wet spell still counts for spores caught this long after it.
+_RECENT = timedelta(hours=24)
+HISTORY = _RECENT + timedelta(hours=24)
+_WET_HUMIDITY_PCT = 90
+
+
+@dataclass(frozen=True)
+class Reading:
+    time: datetime
+    temperature_c: float
+    humidity_pct: float | None
+    leaf_wet: bool | None
+
+    @property
+    def wet(self) -> bool:
+        """Humidity stands in where there is no wetness sensor."""
+        if self.leaf_wet is not None:
+            return self.leaf_wet
+        return self.humidity_pct is not None and self.humidity_pct >= _WET_HUMIDITY_PCT
+
+
+def suits_infection(readings: Sequence[Reading], species: str, now: datetime) -> bool:
+    """True if a long enough warm, wet spell reached into the last day. Readings are in order."""
+    needs = DISEASES[species].weather if species in DISEASES else None
+    if needs is None:
+        return False
+    began = last = None
+    for reading in readings:
+        if not (reading.wet and needs.coolest_c <= reading.temperature_c <= needs.warmest_c):
+            began = None
+        elif began is None or last is None or reading.time - last > STALE_AFTER:
+            began = reading.time
+        elif reading.time - began >= timedelta(hours=needs.wet_h) and now - reading.time <= _RECENT:
+            return True
+        last = reading.time
+    return False
