@@ -1,0 +1,81 @@
+"""What every architecture has in common, as the trainer and the exporter see it."""
+
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from ultralytics.nn.modules import Detect
+from ultralytics.nn.tasks import BaseModel
+from ultralytics.utils.loss import v8DetectionLoss
+
+
+class _Fp32Depthwise(nn.Conv2d):
+    """On a CPU, these layers' gradients take up to 100 times longer in bf16 than in fp32."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu):
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)
+
+
+class Network(BaseModel):
+    """Feature maps and a head. Takes levelled BGR batches, 0 to 255, and gives raw logits."""
+
+    def __init__(self, features: nn.Module, head: Detect) -> None:
+        super().__init__()
+        self.model = nn.Sequential(features, head)
+        self.head_strides = tuple(int(stride) for stride in head.stride)
+        self.stride = head.stride
+        self.bf16 = False
+        self.yaml: dict[str, Any] = {}
+        for layer in self.modules():
+            depthwise = type(layer) is nn.Conv2d and layer.groups > 1
+            if depthwise and (layer.stride, layer.kernel_size) != ((1, 1), (3, 3)):
+                layer.__class__ = _Fp32Depthwise
+
+    def predict(self, x: Tensor, *_: Any, **__: Any) -> dict[str, Any]:
+        features, head = cast(tuple[nn.Module, Detect], self.model)
+        # Here, because the trainer's own autocast refuses a CPU, and would round the loss too.
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bf16):
+            raw = head.forward_head(features((x - 128) / 32), **head.one2many)
+        return {
+            "boxes": raw["boxes"].float(),
+            "scores": raw["scores"].float(),
+            "feats": [level.detach().float() for level in raw["feats"]],
+        }
+
+    def init_criterion(self) -> v8DetectionLoss:
+        return PartialLabelLoss(self)
+
+    def inherit(self, weights: dict[str, Tensor], classes: list[str], old: list[str]) -> None:
+        """Take another model's weights, matching the outputs of the head by class name."""
+        own = self.state_dict()
+        outputs = tuple(f"model.1.cv3.{level}.2." for level in range(len(self.head_strides)))
+        shared = [name for name in classes if name in old]
+        for key, value in weights.items():
+            if key.startswith(outputs):
+                rows = value[[old.index(name) for name in shared]]
+                own[key][[classes.index(name) for name in shared]] = rows.to(own[key].dtype)
+            else:
+                own[key].copy_(value)
+
+
+class PartialLabelLoss(v8DetectionLoss):
+    """Ultralytics' loss, silent on the classes that a crop's source does not label."""
+
+    def __call__(self, preds: Any, batch: dict[str, Tensor]) -> Any:
+        self.class_weights = batch["labelled"][:, None, :]
+        return super().__call__(preds, batch)
+
+
+class Exported(nn.Module):
+    """A network as the node runs it: a batch of 8-bit BGR tiles in, class and side logits out."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.network.predict(tiles.permute(0, 3, 1, 2).to(next(self.parameters()).dtype))
+        return logits["scores"], logits["boxes"]

@@ -1,0 +1,50 @@
+"""The default architecture: MobileNetV4-small, a 64-channel neck and ultralytics' Detect head."""
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+from ultralytics.nn.modules import Conv, Detect
+
+from trapwatch.networks.base import Network
+
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+_WIDTH = 64
+
+
+class _Features(nn.Module):
+    """Maps at strides 8, 16 and 32, fused top-down and then bottom-up."""
+
+    def __init__(self, pretrained: bool) -> None:
+        super().__init__()
+        backbone = timm.create_model(BACKBONE, pretrained=pretrained)
+        # Frames are BGR and ImageNet was RGB: turn the filters once, not every frame.
+        backbone.conv_stem.weight.data = backbone.conv_stem.weight.data.flip(1)
+        self.stem = nn.Sequential(backbone.conv_stem, backbone.bn1)
+        # The fifth stage only widens the features for ImageNet's classifier.
+        self.stages = nn.ModuleList(backbone.blocks[:4])
+        self.lateral = nn.ModuleList(Conv(channels, _WIDTH, 1) for channels in (64, 96, 128))
+        self.top_down = nn.ModuleList(Conv(_WIDTH, _WIDTH, 3) for _ in range(2))
+        self.bottom_up = nn.ModuleList(Conv(_WIDTH, _WIDTH, 3, 2) for _ in range(2))
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        maps = [self.stem(image)]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        fine, middle, coarse = (conv(x) for conv, x in zip(self.lateral, maps[2:], strict=True))
+        middle = self.top_down[0](middle + interpolate(coarse, scale_factor=2.0))
+        fine = self.top_down[1](fine + interpolate(middle, scale_factor=2.0))
+        middle = middle + self.bottom_up[0](fine)
+        return [fine, middle, coarse + self.bottom_up[1](middle)]
+
+
+def build(class_count: int, pretrained: bool) -> Network:
+    """With `pretrained`, download the backbone's ImageNet weights from huggingface.co."""
+    head = Detect(class_count, ch=[_WIDTH] * 3)
+    head.stride = torch.tensor([8.0, 16.0, 32.0])
+    head.bias_init()
+    network = Network(_Features(pretrained), head)
+    for module in network.modules():
+        if isinstance(module, Conv):
+            module.act = nn.ReLU()  # fuses into the convolution on every runtime; SiLU costs more
+    return network

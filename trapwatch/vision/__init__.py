@@ -1,0 +1,1 @@
+"""From pixels to spores: image files, model folders, the runtime and tiling."""

@@ -1,0 +1,94 @@
+"""A model is a folder: this card, the weights as safetensors, and the network as ONNX."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, ValidationError
+
+from trapwatch.aerobiology.species import check_species_id
+from trapwatch.errors import InputError, explain
+
+CARD_FILE = "card.json"
+WEIGHTS_FILE = "weights.safetensors"
+NETWORK_FILE = "network.onnx"
+FORMAT = 1
+
+_SHIPPED = Path(__file__).parent.parent / "models" / "default"
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Evidence(_Part):
+    """How a class did on real labelled frames that were held out from training.
+
+    Its false positives are of two kinds. `look_alikes` gives, for another species, how many are
+    added here for each one counted there. `false_per_mm2` is all the rest.
+    """
+
+    kind: Literal["measured", "inherited"]
+    objects: int = Field(ge=1)
+    precision: float | None = Field(ge=0, le=1)
+    recall: float = Field(ge=0, le=1)
+    false_per_mm2: float = Field(ge=0)
+    look_alikes: dict[str, NonNegativeFloat]
+
+
+class ClassCard(_Part):
+    """`drawn`: it has only seen drawn spores. `unmeasured`: no held-out frame had one."""
+
+    threshold: float = Field(gt=0, lt=1)
+    evidence: Evidence | Literal["drawn", "unmeasured"]
+
+    @property
+    def validated(self) -> bool:
+        return isinstance(self.evidence, Evidence)
+
+    def expected_false(self, area_mm2: float, counts: Mapping[str, int]) -> float:
+        """How many of this class the detector would count in a scan that held none."""
+        if not isinstance(self.evidence, Evidence):
+            return 0.0
+        shares = self.evidence.look_alikes.items()
+        mistaken = sum(share * counts.get(other, 0) for other, share in shares)
+        return self.evidence.false_per_mm2 * area_mm2 + mistaken
+
+
+class DataCard(_Part):
+    name: str
+    frames: int
+    um_per_px: float
+    credit: str
+
+
+class Card(_Part):
+    """Classes are in the order of the network's outputs; commands in the order that they ran."""
+
+    format: int
+    arch: str
+    um_per_px: float = Field(gt=0)
+    strides: tuple[Literal[4, 8, 16, 32], ...]
+    classes: dict[Annotated[str, AfterValidator(check_species_id)], ClassCard] = Field(min_length=1)
+    data: list[DataCard]
+    commands: list[str]
+
+
+def model_folder(name: str | Path) -> Path:
+    """The folder of a model, where `default` is the one that ships with trapwatch."""
+    return _SHIPPED if str(name) == "default" else Path(name)
+
+
+def read_card(folder: Path) -> Card:
+    path = folder / CARD_FILE
+    try:
+        card = Card.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"{path}: {error.strerror}; a model is `default`, or a folder from `trapwatch train`"
+        ) from error
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from error
+    if card.format != FORMAT:
+        raise InputError(f"{path}: model format {card.format} needs a newer trapwatch")
+    return card

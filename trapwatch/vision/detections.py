@@ -1,0 +1,61 @@
+"""Boxes with classes, as parallel arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Objects in one frame, each with a score for every class of the model."""
+
+    xyxy: Floats
+    class_scores: Floats
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def __getitem__(self, rows: Indices | NDArray[np.bool_]) -> Detections:
+        return Detections(self.xyxy[rows], self.class_scores[rows])
+
+    @property
+    def class_id(self) -> Indices:
+        """Each object's one class."""
+        best: Indices = self.class_scores.argmax(axis=1)
+        return best
+
+    @property
+    def score(self) -> Floats:
+        """The score of each object's one class."""
+        best: Floats = self.class_scores.max(axis=1)
+        return best
+
+    @staticmethod
+    def join(parts: Sequence[Detections]) -> Detections:
+        return Detections(
+            np.concatenate([part.xyxy for part in parts]),
+            np.concatenate([part.class_scores for part in parts]),
+        )
+
+
+def area(xyxy: Floats) -> Floats:
+    return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def intersection(a: Floats, b: Floats) -> Floats:
+    """The area that each box of `a` (rows) shares with each box of `b` (columns)."""
+    width = np.minimum(a[:, None, 2], b[:, 2]) - np.maximum(a[:, None, 0], b[:, 0])
+    height = np.minimum(a[:, None, 3], b[:, 3]) - np.maximum(a[:, None, 1], b[:, 1])
+    return np.asarray(np.maximum(width, 0) * np.maximum(height, 0), np.float32)
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    shared = intersection(a, b)
+    return np.asarray(shared / np.maximum(area(a)[:, None] + area(b) - shared, 1e-9), np.float32)

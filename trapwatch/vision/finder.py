@@ -1,0 +1,67 @@
+"""Finds the objects in a frame with a network, on whatever runtime."""
+
+import functools
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from trapwatch.errors import InputError
+from trapwatch.vision import boxes
+from trapwatch.vision.detections import Detections, Floats, area
+from trapwatch.vision.images import MAX_MEGAPIXELS, Frame
+from trapwatch.vision.prepare import BACKGROUND_LEVEL, level_background, resize, scaled_size
+from trapwatch.vision.tiling import detect_tiled
+
+RAW_SCORE = 0.001
+
+_anchor_grid = functools.lru_cache(maxsize=8)(boxes.anchor_grid)
+
+
+class Runtime(Protocol):
+    def __call__(self, tile: Frame) -> tuple[Floats, Floats]:
+        """Class logits and box-side logits, a column for each cell, for a levelled BGR tile.
+
+        The tile's sides are multiples of 32. Several threads may call at once.
+        """
+
+
+@dataclass(frozen=True)
+class Finder:
+    """A network, and the geometry that it was trained with."""
+
+    runtime: Runtime
+    um_per_px: float
+    strides: tuple[int, ...]
+    threads: int = 1
+
+    def find(self, frame: Frame, um_per_px: float, min_score: float) -> Detections:
+        """Every object at or above the score, boxed in the frame's own pixels."""
+        scale = um_per_px / self.um_per_px
+        height, width = frame.shape[:2]
+        if height * width * scale**2 > MAX_MEGAPIXELS * 1e6:
+            raise InputError(
+                f"{width}×{height} at {um_per_px:g} µm/px is more than {MAX_MEGAPIXELS} megapixels "
+                f"at the model's {self.um_per_px:g} µm/px; check the scale, or cut the picture"
+            )
+        size = scaled_size(frame, scale)
+        found = self._search(frame, size, min_score)
+        corner = np.array([width, height] * 2)
+        xyxy = np.clip(found.xyxy * corner / (size * 2), 0, corner).astype(np.float32)
+        return Detections(xyxy, found.class_scores)[area(xyxy) > 0]
+
+    def _search(self, frame: Frame, size: tuple[int, int], min_score: float) -> Detections:
+        """The objects of the frame when it is resized to this width and height."""
+        scaled = level_background(resize(frame, size))
+        return detect_tiled(scaled, lambda tile: self._find_in_tile(tile, min_score), self.threads)
+
+    def _find_in_tile(self, tile: Frame, min_score: float) -> Detections:
+        height, width = tile.shape[:2]
+        grey = (BACKGROUND_LEVEL,) * 3
+        padded = cv2.copyMakeBorder(
+            tile, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT, value=grey
+        )
+        class_logits, side_logits = self.runtime(np.asarray(padded, np.uint8))
+        anchors = _anchor_grid(padded.shape[0], padded.shape[1], self.strides)
+        return boxes.merge(boxes.decode(class_logits, side_logits, anchors, min_score))
