@@ -1,0 +1,1 @@
+"""Sources of fields: cameras and traps."""

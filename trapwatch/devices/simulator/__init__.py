@@ -1,0 +1,1 @@
+"""A simulated trap and camera that know the true counts."""
