@@ -1,0 +1,49 @@
+import pytest
+
+from tests.making import blight, save
+from trapwatch.errors import InputError
+from trapwatch.training.datasets import open_set
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(labels, spec="train: images/train\nnames: [a, no]", split="images/train", **renames):
+        save(tmp_path / split / "x.y.JPG", blight(0))
+        label_file = tmp_path / split.replace("images", "labels") / "x.y.txt"
+        label_file.parent.mkdir(parents=True)
+        label_file.write_bytes(labels.encode())
+        (tmp_path / "data.yaml").write_text(spec)
+        [frame] = open_set(tmp_path, 0.6, renames).split("train")
+        return frame.names, frame.relative_xyxy.tolist()
+
+    return read
+
+
+def test_labels_as_windows_saves_them_are_read_clipped_and_renamed(read):
+    labels = "\ufeff0 0.5 0.5 0.5 0.25\r\n\r\n1.0\t0 0.5  0.5 0.5"
+    assert read(labels, a="b") == (("b", "no"), [[0.25, 0.375, 0.75, 0.625], [0, 0.25, 0.25, 0.75]])
+
+
+def test_roboflows_layout_is_read(read):
+    spec = "train: ../train/images\nnames: {0: a}"
+    assert read("0 0.5 0.5 1 1", spec, "train/images") == (("a",), [[0, 0, 1, 1]])
+
+
+@pytest.mark.parametrize(
+    ("labels", "named"),
+    [
+        ("\n2 0.5 0.5 0.1 0.1", "line 2: class 2"),
+        ("0 500 300 20 20", "shares of the frame"),
+        ("0 0,5 0,5 0,1 0,1", "expected `class x y width height`"),
+        ("0 nan 0.5 0.1 0.1", "no number"),
+        ("", "no labels"),
+    ],
+)
+def test_a_bad_label_is_named(read, labels, named):
+    with pytest.raises(InputError, match=named):
+        read(labels)
+
+
+def test_a_class_name_that_would_not_stay_text_is_refused(read):
+    with pytest.raises(InputError, match="--map"):
+        read("", "train: images/train\nnames: ['=cmd|x']")

@@ -1,0 +1,1 @@
+"""Labelled sets, augmentation, training, evaluation and export."""

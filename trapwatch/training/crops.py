@@ -1,0 +1,221 @@
+"""An endless supply of class-balanced training crops."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from trapwatch.aerobiology.species import DEBRIS
+from trapwatch.devices.simulator import drawing
+from trapwatch.devices.simulator.sprites import Sprite, bounds, rotation
+from trapwatch.training.cutouts import Cutout, cut_out, lone_objects
+from trapwatch.training.datasets import LabelledFrame, LabelledSet
+from trapwatch.training.optics import another_microscope
+from trapwatch.vision.detections import Floats, area, intersection
+from trapwatch.vision.images import Frame, read_frame
+from trapwatch.vision.prepare import BACKGROUND_LEVEL, level_background, resize, scaled_size
+
+CROP_PX = 256
+_CACHE_BYTES = 2_000_000_000
+_CUTOUTS_PER_CLASS = 600
+_DRAWN_PER_CLASS = 150
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A labelled frame, with its boxes in the pixels that crops are cut from."""
+
+    labels: LabelledFrame
+    um_per_px: float
+    size: tuple[int, int]
+    xyxy: Floats
+    class_ids: list[int]
+    labelled: Floats
+    pixels: Frame | None
+
+
+@dataclass
+class _Crop:
+    pixels: Frame
+    labelled: Floats
+    boxes: list[Floats] = field(default_factory=list)
+    class_ids: list[int] = field(default_factory=list)
+
+    def add(self, box: Floats, class_id: int) -> None:
+        seen = np.clip(box, 0, CROP_PX)
+        if area(seen) >= 0.2 * area(box) and (seen[2:] - seen[:2]).min() >= 3:
+            self.boxes.append(seen)
+            self.class_ids.append(class_id)
+
+    def has_room_for(self, box: Floats) -> bool:
+        others = np.array(self.boxes, np.float32).reshape(-1, 4)
+        shared = intersection(box[None], others)[0]
+        return bool((shared <= 0.25 * np.minimum(area(others), area(box))).all())
+
+
+def _quarter_turn(rng: Generator) -> Floats:
+    """One of the eight flips and quarter turns."""
+    return np.asarray(np.eye(2)[rng.permutation(2)] * rng.choice([-1, 1], 2), np.float32)
+
+
+def _stretch(rng: Generator) -> Floats:
+    return np.diag(np.exp(rng.normal(0, 0.08) + rng.normal(0, 0.04, 2))).astype(np.float32)
+
+
+class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
+    """Crops around real objects, with spores from other frames and drawn ones laid on them.
+
+    Most frames hold one species. Pasting stops the background from naming it.
+    """
+
+    def __init__(
+        self, sets: list[LabelledSet], classes: list[str], um_per_px: float, length: int
+    ) -> None:
+        self._classes, self._um_per_px, self._length = classes, um_per_px, length
+        self._cutouts: dict[int, list[Cutout]] = {}
+        self._cached_bytes = 0
+        # For each class of each set, its objects as (frame, row).
+        self._objects: list[list[tuple[_Source, int]]] = []
+        for labelled_set in sets:
+            self._take(labelled_set)
+        rng = np.random.default_rng(0)
+        self._drawn = {
+            name: [draw(rng) for _ in range(_DRAWN_PER_CLASS)]
+            for name, draw in {**drawing.SPORES, DEBRIS: drawing.hypha}.items()
+            if name in classes
+        }
+        self._dust = [drawing.dust(rng) for _ in range(_DRAWN_PER_CLASS)]
+
+    def _take(self, labelled_set: LabelledSet) -> None:
+        # Debris is on every slide, so a set without that class has merely not marked it.
+        labelled = np.array(
+            [name != DEBRIS or name in labelled_set.classes for name in self._classes], np.float32
+        )
+        um_per_px = max(labelled_set.um_per_px, 0.7 * self._um_per_px)
+        objects: dict[int, list[tuple[_Source, int]]] = {}
+        for labels in labelled_set.split("train"):
+            pixels = self._read(labels, um_per_px)
+            self._cached_bytes += pixels.nbytes
+            source = _Source(
+                labels,
+                um_per_px,
+                (pixels.shape[1], pixels.shape[0]),
+                labels.xyxy(pixels),
+                [self._classes.index(name) for name in labels.names],
+                labelled,
+                pixels if self._cached_bytes < _CACHE_BYTES else None,
+            )
+            for row, class_id in enumerate(source.class_ids):
+                objects.setdefault(class_id, []).append((source, row))
+            if not source.class_ids:
+                objects.setdefault(-1, []).append((source, -1))
+            self._lift_spores(source, pixels)
+        self._objects += objects.values()
+
+    def _lift_spores(self, source: _Source, pixels: Frame) -> None:
+        for row in lone_objects(source.xyxy, *source.size)[:40]:
+            class_id = source.class_ids[row]
+            if len(self._cutouts.get(class_id, ())) < _CUTOUTS_PER_CLASS and (
+                cutout := cut_out(pixels, source.xyxy[row], class_id, source.um_per_px)
+            ):
+                self._cutouts.setdefault(class_id, []).append(cutout)
+
+    @staticmethod
+    def _read(labels: LabelledFrame, um_per_px: float) -> Frame:
+        frame = read_frame(labels.path)
+        return level_background(resize(frame, scaled_size(frame, labels.um_per_px / um_per_px)))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, _: int) -> tuple[Frame, Floats, list[int], Floats]:
+        # Drawn from torch's generator, which the loader seeds anew in each worker and rank.
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        simulated = rng.random() < 0.03
+        crop = self._empty_tape(rng) if simulated else self._real(rng)
+        if not simulated and self._cutouts and rng.random() < 0.6:
+            self._paste_real(rng, crop)
+        if simulated or rng.random() < 0.08:
+            self._paste_drawn(rng, crop)
+        xyxy = np.array(crop.boxes, np.float32).reshape(-1, 4)
+        return another_microscope(rng, crop.pixels), xyxy, crop.class_ids, crop.labelled
+
+    def _empty_tape(self, rng: Generator) -> _Crop:
+        tape = level_background(drawing.empty_field(rng, CROP_PX, CROP_PX))
+        return _Crop(tape, np.ones(len(self._classes), np.float32))
+
+    def _real(self, rng: Generator) -> _Crop:
+        group = self._objects[rng.integers(len(self._objects))]
+        source, row = group[rng.integers(len(group))]
+        linear = _quarter_turn(rng) @ _stretch(rng) * (source.um_per_px / self._um_per_px)
+        reach = CROP_PX / 2 * self._um_per_px / source.um_per_px
+        if row < 0 or rng.random() < 0.15:
+            centre = rng.uniform(0, source.size)
+        else:
+            box = source.xyxy[row]
+            slack = np.maximum(reach - (box[2:] - box[:2]) / 2, 10)
+            centre = (box[:2] + box[2:]) / 2 + rng.uniform(-slack, slack)
+        # A crop may reach a little past the frame, as a padded tile does.
+        nearest = np.minimum(0.85 * reach, np.divide(source.size, 2))
+        shift = CROP_PX / 2 - linear @ np.clip(centre, nearest, source.size - nearest)
+        pixels = cv2.warpAffine(
+            self._read(source.labels, source.um_per_px) if source.pixels is None else source.pixels,
+            np.column_stack([linear, shift - 0.5 + linear @ (0.5, 0.5)]),
+            (CROP_PX, CROP_PX),
+            borderValue=(BACKGROUND_LEVEL,) * 3,
+        )
+        crop = _Crop(np.asarray(pixels, np.uint8), source.labelled)
+        corners = (source.xyxy.reshape(-1, 2, 2) @ linear.T + shift).astype(np.float32)
+        boxes = np.hstack([corners.min(axis=1), corners.max(axis=1)])
+        for near in np.flatnonzero(area(np.clip(boxes, 0, CROP_PX)) > 0):
+            crop.add(boxes[near], source.class_ids[near])
+        return crop
+
+    def _paste_real(self, rng: Generator, crop: _Crop) -> None:
+        groups = list(self._cutouts.values())
+        for _ in range(rng.integers(1, 7)):
+            group = groups[rng.integers(len(groups))]
+            cutout = group[rng.integers(len(group))]
+            turn = _quarter_turn(rng) @ _stretch(rng)
+            if cutout.turns_freely and rng.random() < 0.5:
+                turn = rotation(rng.uniform(0, 2 * np.pi)) @ turn
+            self._paste(crop, cutout.sprite, cutout.class_id, rng.uniform(0, CROP_PX, 2), turn)
+
+    def _paste_drawn(self, rng: Generator, crop: _Crop) -> None:
+        names = list(self._drawn)
+        for _ in range(rng.integers(2, 7)):
+            name, centre = names[rng.integers(len(names))], rng.uniform(0, CROP_PX, 2)
+            for _ in range(rng.integers(1, 5) if name == "sporisorium" else 1):
+                sprite = self._drawn[name][rng.integers(_DRAWN_PER_CLASS)]
+                turn = rotation(rng.uniform(0, 2 * np.pi)) @ _stretch(rng)
+                self._paste(crop, sprite, self._classes.index(name), centre, turn)
+                centre = centre + rotation(rng.uniform(0, 2 * np.pi))[0] * 12 / self._um_per_px
+        for _ in range(rng.integers(8)):
+            grain, turn = self._dust[rng.integers(_DRAWN_PER_CLASS)], rotation(rng.uniform(0, 7))
+            self._paste(crop, grain, None, rng.uniform(0, CROP_PX, 2), turn)
+
+    def _paste(
+        self, crop: _Crop, sprite: Sprite, class_id: int | None, centre: Any, turn: Floats
+    ) -> None:
+        box = bounds(sprite.outline_at(centre, turn, self._um_per_px))
+        if crop.has_room_for(box):
+            sprite.stamp(crop.pixels, centre, turn, self._um_per_px)
+            if class_id is not None:
+                crop.add(box, class_id)
+
+    @staticmethod
+    def collate_fn(crops: list[tuple[Frame, Floats, list[int], Floats]]) -> dict[str, Any]:
+        """A batch as ultralytics' loss takes it."""
+        pixels, boxes, class_ids, labelled = zip(*crops, strict=True)
+        xyxy = np.concatenate(boxes) / CROP_PX
+        xywh = np.hstack([(xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]])
+        return {
+            "img": torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2),
+            "bboxes": torch.from_numpy(xywh).float(),
+            "cls": torch.tensor([c for ids in class_ids for c in ids]).float()[:, None],
+            "batch_idx": torch.tensor([i for i, ids in enumerate(class_ids) for _ in ids]).float(),
+            "labelled": torch.from_numpy(np.stack(labelled)),
+        }

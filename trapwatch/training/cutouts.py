@@ -1,0 +1,61 @@
+"""Lifts real spores off their frames, to be laid on others."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from trapwatch.devices.simulator.sprites import Sprite, bounds
+from trapwatch.vision.detections import Floats, intersection
+from trapwatch.vision.images import Frame
+
+_MARGIN_PX = 7
+
+
+@dataclass(frozen=True)
+class Cutout:
+    """A sprite of one class. Only a traced outline keeps a tight box at any angle."""
+
+    class_id: int
+    sprite: Sprite
+    turns_freely: bool
+
+
+def lone_objects(xyxy: Floats, width: int, height: int) -> list[int]:
+    """The rows whose boxes have a clear margin of background all round."""
+    grown = xyxy + np.array([-1, -1, 1, 1], np.float32) * (_MARGIN_PX + 1)
+    inside = (grown[:, :2] >= 0).all(axis=1) & (grown[:, 2:] <= (width, height)).all(axis=1)
+    alone = (intersection(grown, xyxy) > 0).sum(axis=1) == 1
+    return [int(row) for row in np.flatnonzero(inside & alone)]
+
+
+def cut_out(frame: Frame, box: Floats, class_id: int, um_per_px: float) -> Cutout | None:
+    """None where the background is too busy to tell from the spore, as on a grid line."""
+    left, top, right, bottom = np.rint(box).astype(int) + np.array([-1, -1, 1, 1]) * _MARGIN_PX
+    patch = frame[top:bottom, left:right].astype(np.float32)
+    rim = np.concatenate([patch[0], patch[-1], patch[:, 0], patch[:, -1]])
+    background = np.maximum(np.median(rim, axis=0), 1)
+    if np.percentile(np.abs(rim / background - 1).mean(axis=1), 96) > 0.08:
+        return None
+    change = patch / background - 1
+    contrast = cv2.GaussianBlur(np.abs(change).mean(axis=2), (0, 0), 0.8)
+    body = (contrast > max(0.3 * np.percentile(contrast, 97), 0.05)).astype(np.uint8)
+    closed = cv2.morphologyEx(body, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    contours, _ = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    if not contours:
+        return None
+    hull = cv2.convexHull(max(contours, key=cv2.contourArea))
+    label = box - np.array([left, top] * 2, np.float32)
+    outline = hull[:, 0].astype(np.float32) + 0.5
+    seen = bounds(outline)
+    traced = bool(np.abs(seen - label).max() < 4 and (seen[2:] - seen[:2]).min() > 2)
+    if traced:
+        outline = (outline - seen[:2]) / (seen[2:] - seen[:2]) * (label[2:] - label[:2]) + label[:2]
+    else:
+        outline = label[[[0, 1], [2, 1], [2, 3], [0, 3]]]
+    outside = np.ones(contrast.shape, np.uint8)
+    cv2.fillConvexPoly(outside, outline.astype(np.int32), 0)
+    distance = cv2.distanceTransform(outside, cv2.DIST_L2, 3)
+    fade = np.clip((_MARGIN_PX - 0.5 - distance) / 3.5, 0, 1)
+    light = np.asarray(1 + change * fade[..., None], np.float32)
+    return Cutout(class_id, Sprite(light, outline, um_per_px), traced)

@@ -1,0 +1,102 @@
+"""Turns a trained network into a model folder, measured as a node will run it."""
+
+import io
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from safetensors.torch import save
+
+from trapwatch.devices.simulator.drawing import SPORES
+from trapwatch.networks.base import Exported, Network
+from trapwatch.training.job import Job
+from trapwatch.training.precision import run_over
+from trapwatch.training.scores import evidence, score, unbiased_thresholds
+from trapwatch.vision.card import (
+    CARD_FILE,
+    FORMAT,
+    NETWORK_FILE,
+    WEIGHTS_FILE,
+    Card,
+    ClassCard,
+    DataCard,
+    Evidence,
+    read_card,
+)
+from trapwatch.vision.detector import open_finder
+
+# With no real spores to set it by, it is high, so that a drawn class stays quiet on real frames.
+_DRAWN_THRESHOLD = 0.6
+
+
+def _to_onnx(network: Network) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        # The newer exporter writes source paths into the file, and needs another package.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            Exported(network).eval(),
+            (torch.zeros(1, 64, 96, 3, dtype=torch.uint8),),
+            buffer,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=17,
+            input_names=["tiles"],
+            output_names=["class_logits", "side_logits"],
+            dynamic_axes={
+                "tiles": {1: "height", 2: "width"},
+                "class_logits": {2: "cells"},
+                "side_logits": {2: "cells"},
+            },
+        )
+    onnx.checker.check_model(buffer.getvalue())
+    return buffer.getvalue()
+
+
+def _unseen(name: str, parent: Card | None) -> ClassCard:
+    """The card of a class that the validation frames lack."""
+    if parent is None or name not in parent.classes:
+        kind = "drawn" if name in SPORES else "unmeasured"
+        return ClassCard.model_validate({"threshold": _DRAWN_THRESHOLD, "evidence": kind})
+    old = parent.classes[name]
+    if isinstance(old.evidence, Evidence):
+        inherited = old.evidence.model_copy(update={"kind": "inherited"})
+        return ClassCard(threshold=old.threshold, evidence=inherited)
+    return old
+
+
+def export(network: Network, job: Job, folder: Path) -> Card:
+    """Write the card last: a folder without one is not a model."""
+    network = network.cpu().to(memory_format=torch.contiguous_format).half()
+    (folder / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
+    network.bf16 = False
+    (folder / NETWORK_FILE).write_bytes(_to_onnx(network.float()))
+
+    sets = job.sets()
+    finder = open_finder(folder / NETWORK_FILE, job.um_per_px, network.head_strides)
+    outcomes = run_over(finder, job.classes, [f for data in sets for f in data.split("val")])
+    thresholds = unbiased_thresholds(outcomes, len(job.classes))
+    scores = score(outcomes, job.classes, thresholds)
+    area_mm2 = sum(outcome.area_mm2 for outcome in outcomes)
+    parent = read_card(job.parent) if job.parent else None
+    classes = {
+        name: ClassCard(threshold=threshold, evidence=evidence(scores, name, area_mm2))
+        if scores.classes[name].objects
+        else _unseen(name, parent)
+        for name, threshold in zip(job.classes, thresholds.tolist(), strict=True)
+    }
+    data = [
+        DataCard(name=s.name, frames=len(s.split("train")), um_per_px=s.um_per_px, credit=s.credit)
+        for s in sets
+    ]
+    card = Card(
+        format=FORMAT,
+        arch=job.arch,
+        um_per_px=job.um_per_px,
+        strides=network.head_strides,
+        classes=classes,
+        data=list(dict.fromkeys([*(parent.data if parent else []), *data])),
+        commands=[*(parent.commands if parent else []), job.command()],
+    )
+    (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    return card

@@ -1,0 +1,44 @@
+"""What a training run was asked to do, as stored beside its checkpoint."""
+
+import shlex
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from trapwatch.training.datasets import LabelledSet, open_set
+from trapwatch.vision.card import model_folder
+
+
+class Job(BaseModel):
+    """Everything that a resumed run, or a worker on another GPU, needs to build the same run."""
+
+    model_config = ConfigDict(frozen=True)
+
+    data: list[Path]
+    data_um_per_px: list[float]
+    renames: dict[str, str]
+    arch: str
+    parent: Path | None
+    pretrained: bool
+    classes: list[str]
+    um_per_px: float
+    minutes: float
+    seed: int
+
+    def sets(self) -> list[LabelledSet]:
+        scales = zip(self.data, self.data_um_per_px, strict=True)
+        return [open_set(path, um_per_px, self.renames) for path, um_per_px in scales]
+
+    def command(self) -> str:
+        """The command for the card. It names folders without their paths, which are private."""
+        words = ["trapwatch", "train", *(data.name for data in self.sets())]
+        for um_per_px in self.data_um_per_px:
+            words += ["--um-per-px", f"{um_per_px:g}"]
+        for old, new in self.renames.items():
+            words += ["--map", f"{old}={new}"]
+        if self.parent is None:
+            words += ["--arch", self.arch, *([] if self.pretrained else ["--no-pretrained"])]
+        else:
+            shipped = self.parent == model_folder("default").resolve()
+            words += ["--from", "default" if shipped else self.parent.name]
+        return shlex.join([*words, "--minutes", f"{self.minutes:g}", "--seed", str(self.seed)])

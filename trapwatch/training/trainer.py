@@ -1,0 +1,173 @@
+"""The one trainer: ultralytics' loop, fed our crops and scheduled by the clock."""
+
+import ctypes
+import math
+import os
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from trapwatch.networks.architectures import ARCHITECTURES
+from trapwatch.networks.base import Network
+from trapwatch.networks.optimizer import MuonAdamW
+
+# isort: split
+from ultralytics.data import build_dataloader
+from ultralytics.engine.trainer import BaseTrainer
+
+from trapwatch.training.crops import CROP_PX, Crops
+from trapwatch.training.job import Job
+from trapwatch.training.precision import average_precision, run_over
+from trapwatch.vision.card import WEIGHTS_FILE, read_card
+from trapwatch.vision.finder import Finder
+from trapwatch.vision.torch_runtime import TorchRuntime
+
+BATCH = 16
+MAP50, MAP50_95 = "metrics/mAP50", "metrics/mAP50-95"
+
+
+def settings(job_file: Path, job: Job, device: str) -> dict[str, Any]:
+    """Ultralytics' arguments for a job. They resume it where a checkpoint lies beside it."""
+    last = job_file.parent / "weights" / "last.pt"
+    batch = BATCH * len(device.split(","))
+    return {
+        "data": str(job_file),
+        "model": job.arch,
+        "save_dir": str(job_file.parent),
+        "resume": str(last) if last.exists() else False,
+        "device": device,
+        "time": job.minutes / 60,
+        "epochs": 1_000_000,
+        "patience": 0,
+        "seed": job.seed,
+        "deterministic": False,
+        "imgsz": CROP_PX,
+        "batch": batch,
+        "nbs": batch,
+        "amp": False,  # the network casts for itself
+        "lr0": 0.002,
+        "weight_decay": 0.05,
+        "cls": 1.0,
+        "warmup_epochs": 0,
+        "close_mosaic": 0,
+    }
+
+
+def learning_rate_share(progress: float) -> float:
+    """A short warm-up, then a straight decline to almost nothing as the time runs out."""
+    return max(min(0.05 + progress / 0.02, 1.0, 1.25 * (1 - progress)), 0.01)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc returning each step's tensors to the kernel, which costs a third of the step."""
+    libc = ctypes.CDLL(None)
+    trim_threshold, mmap_max = -1, -4
+    libc.mallopt(trim_threshold, 2**31 - 1)
+    libc.mallopt(mmap_max, 0)
+
+
+class _Validator:
+    """Scores the averaged weights on whole frames, through the code that a node runs."""
+
+    metrics = SimpleNamespace(keys=[MAP50, MAP50_95])
+
+    def __call__(self, trainer: "Trainer") -> dict[str, float]:
+        averaged = trainer.ema.ema
+        finder = Finder(TorchRuntime(averaged), trainer.job.um_per_px, averaged.head_strides)
+        by_class = [
+            pair
+            for frames in trainer.data["val"]
+            for pair in average_precision(run_over(finder, trainer.job.classes, frames)).values()
+        ]
+        map50, map50_95 = np.mean(by_class, axis=0).tolist()
+        return {MAP50: map50, MAP50_95: map50_95, "fitness": map50_95, "spent_s": trainer.spent_s}
+
+
+class Trainer(BaseTrainer):
+    """Trains whichever architecture the job names, and leaves its checkpoint in `last`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._resumed_after_s = 0.0
+        self.set_callback("on_train_start", Trainer._continue_the_clock)
+        self.set_callback("on_train_batch_start", Trainer._follow_the_clock)
+
+    @property
+    def spent_s(self) -> float:
+        return float(time.time() - self.train_time_start)
+
+    def _continue_the_clock(self) -> None:
+        self.train_time_start -= self._resumed_after_s
+        # The default average would still be full of early weights at the end of a short run.
+        self.ema.decay = lambda step: min(0.999, step / (step + 20))
+
+    def _follow_the_clock(self) -> None:
+        # Ultralytics divides all the time spent by the epochs since `start_epoch`.
+        self.start_epoch = 0
+        share = learning_rate_share(self.spent_s / (60 * self.job.minutes))
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.args.lr0 * share
+
+    def resume_training(self, ckpt: dict[str, Any] | None) -> None:
+        self.epochs = 1_000_000
+        super().resume_training(ckpt)
+        if ckpt:
+            self._resumed_after_s = ckpt["train_metrics"]["spent_s"]
+
+    def get_dataset(self) -> dict[str, Any]:
+        self.job = Job.model_validate_json(Path(self.args.data).read_bytes())
+        sets = self.job.sets()
+        return {
+            "train": sets,
+            "val": [labelled_set.split("val") for labelled_set in sets],
+            "names": dict(enumerate(self.job.classes)),
+        }
+
+    def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Network:
+        job = self.job
+        fresh = weights is None and job.parent is None
+        network = ARCHITECTURES[job.arch](len(job.classes), fresh and job.pretrained)
+        if weights is not None:
+            network.load_state_dict(weights.state_dict())
+        elif job.parent is not None:
+            old_classes = list(read_card(job.parent).classes)
+            network.inherit(load_file(job.parent / WEIGHTS_FILE), job.classes, old_classes)
+        network.args = self.args
+        if self.device.type == "cpu":
+            torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+            _keep_freed_memory()
+            network.bf16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        else:
+            network.bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        return network.to(memory_format=torch.channels_last)  # type: ignore[no-any-return]
+
+    def get_dataloader(
+        self, dataset_path: Any, batch_size: int = BATCH, rank: int = 0, mode: str = "train"
+    ) -> Any:
+        if mode != "train":
+            return SimpleNamespace(dataset=dataset_path)
+        # An epoch is the time between checkpoints: a few minutes, and less in a short run.
+        steps = min(math.ceil(60 * self.job.minutes), 800)
+        crops = Crops(dataset_path, self.job.classes, self.job.um_per_px, steps * self.batch_size)
+        return build_dataloader(crops, batch_size, self.args.workers, rank=rank, device=self.device)
+
+    def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
+        batch = {key: value.to(self.device, non_blocking=True) for key, value in batch.items()}
+        return {**batch, "img": batch["img"].float()}
+
+    def build_optimizer(self, model: torch.nn.Module, **_: Any) -> torch.optim.Optimizer:
+        return MuonAdamW(model, self.args.lr0, self.args.weight_decay)
+
+    def get_validator(self) -> _Validator:
+        return _Validator()
+
+    def label_loss_items(self, loss_items: Any = None, prefix: str = "train") -> Any:
+        return [] if prefix == "val" else super().label_loss_items(loss_items, prefix)
+
+    def final_eval(self) -> None:
+        """Nothing: the model is measured as exported, which is how a node will run it."""
