@@ -1,0 +1,1 @@
+"""Gets messages to MQTT, InfluxDB and phones, at least once."""

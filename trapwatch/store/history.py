@@ -1,0 +1,154 @@
+"""The record: samples, alerts and weather."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from trapwatch.aerobiology.alerts import Alert
+from trapwatch.aerobiology.samples import Exposure, Sample, Scan, Slot, Tally, utc
+from trapwatch.aerobiology.series import HOUR_S, Series, hour_of
+from trapwatch.aerobiology.weather import HISTORY, Reading, suits_infection
+from trapwatch.store.database import Database
+
+_EVER = utc(-(2**33)), utc(2**35)
+_SAMPLES = """
+    SELECT start_s, end_s, node, reason, revision, simulated, flow_l_per_min, pump_s, deposit_mm2,
+           model, usable, rejected, imaged_mm2
+    FROM samples WHERE start_s >= ? ORDER BY start_s LIMIT ?
+"""
+_SUM_HOUR = """
+    INSERT OR REPLACE INTO hours
+    SELECT species, ?1, max(end_s), sum(count), sum(air_m3), sum(expected_false),
+           sum(end_s - start_s)
+    FROM samples JOIN counts USING (start_s)
+    WHERE air_m3 IS NOT NULL AND end_s > ?2 AND end_s <= ?3
+    GROUP BY species
+"""
+
+
+def _s(time: datetime) -> int:
+    return int(time.timestamp())
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def save(self, sample: Sample) -> None:
+        """Add a sample, or replace the earlier revision of it."""
+        start_s, end_s = _s(sample.slot.start), _s(sample.slot.end)
+        scan, air, hour = sample.scan, sample.exposure, hour_of(end_s)
+        with self._db.transaction():
+            self._db.query(
+                "DELETE FROM hours WHERE hour = ? AND species IN"
+                " (SELECT species FROM counts WHERE start_s = ?)",
+                *(hour, start_s),
+            )
+            self._db.query("DELETE FROM counts WHERE start_s = ?", start_s)
+            self._db.query(
+                f"INSERT OR REPLACE INTO samples VALUES ({', '.join('?' * 15)})",
+                *(start_s, end_s, sample.id, sample.node, sample.revision, sample.reason),
+                *(sample.simulated, scan.model, air.flow_l_per_min, air.pump_s, air.deposit_mm2),
+                *(scan.imaged_mm2, scan.usable, scan.rejected, sample.air_m3),
+            )
+            self._db.for_each(
+                "INSERT INTO counts VALUES (?, ?, ?, ?, ?)",
+                [
+                    (start_s, n, t.count, t.expected_false, t.validated)
+                    for n, t in scan.tallies.items()
+                ],
+            )
+            if scan.usable:
+                self._db.query(_SUM_HOUR, hour, hour * HOUR_S, (hour + 1) * HOUR_S)
+
+    def sample_at(self, start: datetime) -> Sample | None:
+        found = self._samples_from(_s(start), 1)
+        return found[0] if found and found[0].slot.start == start else None
+
+    def samples(self) -> Iterator[Sample]:
+        """All of them, oldest first."""
+        start_s = _s(_EVER[0])
+        while page := self._samples_from(start_s, 1000):
+            yield from page
+            start_s = _s(page[-1].slot.start) + 1
+
+    def _samples_from(self, start_s: int, limit: int) -> list[Sample]:
+        rows = self._db.query(_SAMPLES, start_s, limit)
+        tallies: dict[int, dict[str, Tally]] = {row[0]: {} for row in rows}
+        for key, species, count, false, validated in self._db.query(
+            "SELECT * FROM counts WHERE start_s BETWEEN ? AND ?", start_s, max(tallies, default=0)
+        ):
+            tallies[key][species] = Tally(count, false, bool(validated))
+        return [
+            Sample(
+                node,
+                Slot(utc(start), utc(end)),
+                Exposure(*rest[:3]),
+                Scan(*rest[3:], tallies=tallies[start]),  # type: ignore[misc]
+                reason,
+                revision,
+                bool(simulated),
+            )
+            for start, end, node, reason, revision, simulated, *rest in rows
+        ]
+
+    def last_measured(self, until: datetime = _EVER[1]) -> datetime | None:
+        [(end_s,)] = self._db.query(
+            "SELECT max(end_s) FROM samples WHERE air_m3 IS NOT NULL AND end_s <= ?",
+            _s(until),
+        )
+        return None if end_s is None else utc(end_s)
+
+    def species(self) -> list[str]:
+        return [name for (name,) in self._db.query("SELECT DISTINCT species FROM hours")]
+
+    def validated(self, species: str) -> bool:
+        """Whether every count of it came from a model with real evidence."""
+        return not self._db.query(
+            "SELECT 1 FROM counts WHERE species = ? AND NOT validated LIMIT 1", species
+        )
+
+    def series(
+        self, species: str, since: datetime = _EVER[0], until: datetime = _EVER[1]
+    ) -> Series:
+        return Series.of(
+            self._db.query(
+                "SELECT end_s, count, air_m3, expected_false, sampled_s FROM hours"
+                " WHERE species = ? AND hour BETWEEN ? AND ? ORDER BY hour",
+                *(species, hour_of(_s(since)), hour_of(_s(until))),
+            )
+        )
+
+    def has_seen(self, digest: bytes) -> bool:
+        return bool(self._db.query("SELECT 1 FROM seen WHERE digest = ?", digest))
+
+    def mark_seen(self, digests: Iterable[bytes]) -> None:
+        self._db.for_each("INSERT OR IGNORE INTO seen VALUES (?)", [(d,) for d in digests])
+
+    def add_alert(self, alert: Alert) -> None:
+        self._db.query(
+            "INSERT INTO alerts VALUES (NULL, ?, ?, ?, ?)",
+            *(alert.id, _s(alert.time), alert.state, alert.model_dump_json()),
+        )
+
+    def alerts(self) -> list[Alert]:
+        rows = self._db.query("SELECT payload FROM alerts ORDER BY seq")
+        return [Alert.model_validate_json(payload) for (payload,) in rows]
+
+    def add_weather(self, reading: Reading) -> None:
+        self._db.query(
+            "INSERT OR IGNORE INTO weather VALUES (?, ?, ?, ?)",
+            *(_s(reading.time), reading.temperature_c, reading.humidity_pct, reading.leaf_wet),
+        )
+
+    def suited_infection(self, species: str, time: datetime) -> bool:
+        return suits_infection(self.weather(time - HISTORY, time), species, time)
+
+    def weather(self, since: datetime, until: datetime) -> list[Reading]:
+        rows = self._db.query(
+            "SELECT * FROM weather WHERE time_s BETWEEN ? AND ? ORDER BY time_s",
+            *(_s(since), _s(until)),
+        )
+        return [
+            Reading(utc(time_s), temperature_c, humidity_pct, None if wet is None else bool(wet))
+            for time_s, temperature_c, humidity_pct, wet in rows
+        ]

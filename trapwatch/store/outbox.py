@@ -1,0 +1,73 @@
+"""Messages that a destination has yet to acknowledge."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from trapwatch.aerobiology.samples import utc
+from trapwatch.store.database import Database
+
+
+def digest(payload: bytes) -> str:
+    """What a bridge's receipt calls a message."""
+    return hashlib.sha256(payload).hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class Letter:
+    seq: int
+    topic: str
+    payload: bytes
+
+
+class Outbox:
+    """The queue of one destination."""
+
+    def __init__(self, database: Database, destination: str) -> None:
+        self._db, self.destination = database, destination
+
+    def add(self, topic: str, payload: bytes, now: datetime, subject: str | None) -> None:
+        self._db.query(
+            "INSERT OR REPLACE INTO outbox (destination, topic, subject, payload, digest, queued_s)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            *(self.destination, topic, subject, payload, digest(payload), int(now.timestamp())),
+        )
+
+    def topics(self, status: str = "waiting") -> list[str]:
+        """In name order, which puts `active` and `alerts` before `samples`."""
+        topics = [""]
+        # One index seek for each topic, however long the backlog.
+        while topics[-1] is not None:
+            topics += self._db.query(
+                "SELECT min(topic) FROM outbox WHERE destination = ? AND status = ? AND topic > ?",
+                *(self.destination, status, topics[-1]),
+            )[0]
+        return topics[1:-1]
+
+    def oldest(self, topic: str, limit: int, status: str = "waiting") -> list[Letter]:
+        rows = self._db.query(
+            "SELECT seq, topic, payload FROM outbox"
+            " WHERE destination = ? AND status = ? AND topic = ? ORDER BY seq LIMIT ?",
+            *(self.destination, status, topic, limit),
+        )
+        return [Letter(*row) for row in rows]
+
+    def mark(self, letters: Iterable[Letter], status: str) -> None:
+        rows = [(status, letter.seq) for letter in letters]
+        self._db.for_each("UPDATE outbox SET status = ? WHERE seq = ?", rows)
+
+    def remove(self, payload_digests: Iterable[str]) -> None:
+        self._db.for_each(
+            "DELETE FROM outbox INDEXED BY outbox_by_digest WHERE destination = ? AND digest = ?",
+            [(self.destination, each) for each in payload_digests],
+        )
+
+    def backlog(self) -> tuple[int, datetime | None]:
+        """How many messages wait, and since when."""
+        [(count, since_s)] = self._db.query(
+            "SELECT count(*), min(queued_s) FROM outbox"
+            " WHERE destination = ? AND status = 'waiting'",
+            self.destination,
+        )
+        return count, None if since_s is None else utc(since_s)
