@@ -1,0 +1,192 @@
+"""The whole daemon on a folder, in this process and on a fast clock."""
+
+import shutil
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from tests.making import HOUR, JULY, blight, field, save, write_config
+from trapwatch.aerobiology.samples import utc
+from trapwatch.config import Config, load
+from trapwatch.devices import folder
+from trapwatch.errors import InputError
+from trapwatch.node import daemon, folder_intake
+from trapwatch.node.clock import FastClock
+from trapwatch.node.post import Post
+from trapwatch.store.database import open_to_read
+from trapwatch.store.history import History
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "SETTLE_S", -1)
+    monkeypatch.setattr(folder_intake, "_LOOK_EVERY_S", 1800)
+
+    def run(first_hour, last_hour=None, **sections):
+        config = load(write_config(tmp_path, **sections), Config)
+        clock = FastClock(JULY + first_hour * HOUR, JULY + (last_hour or first_hour) * HOUR)
+        daemon.run(config, clock, threading.Event())
+        return run.record()
+
+    def record():
+        with open_to_read(tmp_path / "state") as database:
+            history = History(database)
+            alerts = history.alerts()
+            return SimpleNamespace(
+                samples=list(history.samples()),
+                alerts=[(a.state, a.rule) for a in alerts if a.kind == "spore"],
+                troubles=[(a.state, a.rule) for a in alerts if a.kind == "instrument"],
+            )
+
+    run.record = record
+    return run
+
+
+@pytest.fixture
+def photo(tmp_path):
+    seeds = iter(range(1000))
+
+    def take(hour, spores):
+        seed = next(seeds)
+        name = f"{JULY + hour * HOUR:%Y%m%dT%H%M%SZ}_{seed}.jpg"
+        return save(tmp_path / "frames" / name, blight(spores, seed))
+
+    return take
+
+
+def counts(record):
+    return [s.scan.tallies["exserohilum"].count if s.air_m3 else None for s in record.samples]
+
+
+def test_a_photo_belongs_to_the_slot_that_had_just_ended_and_a_slot_without_is_a_gap(run, photo):
+    photo(1.1, 2), photo(1.2, 1), photo(3.5, 0)
+    record = run(0, 4)
+    assert [sample.slot.start for sample in record.samples] == [JULY + h * HOUR for h in range(3)]
+    assert counts(record) == [3, None, 0]
+    assert record.samples[0].air_m3 == pytest.approx(0.6 * 2 * 0.216 / 28)
+    assert record.samples[1].scan.tallies == {}
+
+
+def test_no_frame_counts_twice_and_no_file_is_touched(run, photo, tmp_path):
+    original = photo(1.1, 2)
+    shutil.copy(original, original.with_name("20260701T011000Z_copy.JPG"))
+    run(0, 2)
+    shutil.copy(original, original.with_name("20260701T021000Z_copy.jpg"))
+    original.touch()
+    before = {path: path.stat().st_ctime_ns for path in original.parent.iterdir()}
+    record = run(2, 3)
+    assert counts(record) == [2, None]
+    assert record.samples[0].revision == 1
+    assert {path: path.stat().st_ctime_ns for path in original.parent.iterdir()} == before
+
+
+def test_a_late_photo_revises_its_slot_under_the_same_id(run, photo):
+    photo(1.1, 2)
+    before = run(0, 3)
+    photo(1.2, 1), photo(2.2, 4)
+    after = run(3)
+    assert (counts(before), counts(after)) == ([2, None], [3, 4])
+    assert [(s.id, s.revision, s.reason) for s in after.samples] == [
+        (s.id, 2, None) for s in before.samples
+    ]
+
+
+def test_a_half_written_file_is_waited_for(run, photo):
+    path = photo(1.1, 2)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:5000])
+    assert run(2).samples == []
+    path.write_bytes(whole)
+    [sample] = run(2).samples
+    assert (sample.scan.usable, sample.scan.rejected, sample.revision) == (1, 0, 1)
+
+
+def test_a_damaged_file_is_rejected_once_and_makes_a_gap_not_a_zero(run, photo, monkeypatch):
+    monkeypatch.setattr(folder_intake, "PATIENCE_S", 0)
+    photo(1.1, 2).write_bytes(b"junk")
+    run(2)
+    [sample] = run(2).samples
+    assert (sample.air_m3, sample.scan.rejected, sample.reason) == (
+        None,
+        1,
+        "no photo could be read",
+    )
+
+
+def test_more_area_than_the_deposit_is_an_error_that_loses_nothing(run, photo):
+    photo(1.1, 1), photo(1.2, 1)
+    wrong = run(2, trap={"deposit_mm2": 0.3})
+    assert counts(wrong) == [None]
+    assert "trap.deposit_mm2" in wrong.samples[0].reason
+    mended = run(2)
+    assert counts(mended) == [2]
+    assert mended.troubles == [("raised", "camera"), ("cleared", "camera")]
+
+
+def test_an_alert_survives_restarts_without_firing_again(run, photo):
+    photo(1.1, 8)
+    run(0, 2)
+    photo(2.1, 8)
+    assert run(2, 3).alerts == [("raised", "level")]
+    assert run(200).alerts == [("raised", "level")]
+
+
+def test_an_outbreak_that_is_over_when_its_photos_arrive_raises_nothing(run, photo):
+    photo(1.1, 8)
+    record = run(24 * 5)
+    assert (counts(record), record.alerts) == ([8], [])
+
+
+def test_a_sample_is_not_stored_without_its_alert_and_its_messages(run, photo, monkeypatch):
+    def full_disk(_, leaf, *__):
+        if leaf == "alerts":
+            raise OSError("full")
+
+    photo(1.1, 8)
+    with monkeypatch.context() as patch:
+        patch.setattr(Post, "queue", full_disk)
+        with pytest.raises(OSError, match="full"):
+            run(2)
+    assert run.record().samples == []
+    record = run(2)
+    assert (counts(record), record.alerts) == ([8], [("raised", "level")])
+
+
+def test_missed_slots_are_gaps_and_a_clock_from_1970_makes_a_bounded_number(run):
+    run((utc(0) - JULY) / HOUR)
+    samples = run(0).samples
+    assert len(samples) == 2001
+    assert (samples[0].slot.start, samples[-1].slot.end) == (utc(0), JULY - HOUR)
+
+
+def test_silence_raises_an_instrument_alert_and_a_photo_clears_it(run, photo):
+    run(0, 5)
+    photo(6.1, 0)
+    assert run(7).troubles == [("raised", "no_sample"), ("cleared", "no_sample")]
+
+
+@pytest.mark.parametrize("unvalidated", [False, True])
+def test_a_species_without_real_evidence_is_reported_only_on_request(
+    run, tmp_path, caplog, unvalidated
+):
+    save(tmp_path / "frames" / "20260701T011000Z.png", field([("puccinia", 300, 300)])[0])
+    [sample] = run(2, detector={"unvalidated": unvalidated}).samples
+    tally = sample.scan.tallies.get("puccinia")
+    assert (tally and (tally.count, tally.validated)) == ((1, False) if unvalidated else None)
+    assert ("Not reporting puccinia, sporisorium" in caplog.text) != unvalidated
+
+
+@pytest.mark.parametrize(
+    ("sections", "named"),
+    [
+        ({"camera": {"source": "nowhere"}}, "camera.source"),
+        ({"detector": {"model": "nowhere"}}, "card.json"),
+        ({"alerts.species.exserohilium": {}}, "alerts.species.exserohilium"),
+        ({"camera": {"source": "simulated"}}, "holds real samples"),
+    ],
+)
+def test_a_config_that_cannot_work_is_refused_at_the_start(run, sections, named):
+    run(0)
+    with pytest.raises(InputError, match=named):
+        run(0, **sections)

@@ -1,0 +1,68 @@
+import csv
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from tests.making import sample, write_config
+from trapwatch.aerobiology.samples import utc
+from trapwatch.store.history import History
+
+
+@pytest.fixture
+def export(database, cli, tmp_path):
+    """Saves hourly counts from a midnight in Chicago, and exports them while the store is open."""
+
+    def export(day, counts, *options):
+        midnight = datetime.fromisoformat(day).replace(tzinfo=ZoneInfo("America/Chicago"))
+        with database.transaction():
+            for hour, count in enumerate(counts):
+                History(database).save(sample(hour, count, start=utc(midnight.timestamp())))
+        config = write_config(tmp_path, node={"timezone": "America/Chicago"})
+        return list(csv.DictReader(cli("export", "--config", config, *options).stdout.splitlines()))
+
+    return export
+
+
+@pytest.mark.parametrize(("day", "hours"), [("2026-03-08", 23), ("2026-11-01", 25)])
+def test_the_days_on_which_the_clocks_change_are_whole(export, day, hours):
+    days = export(day, [1] * (hours + 24), "--by", "day")
+    assert [(r["count"], r["coverage"], r["per_m3"]) for r in days] == [
+        (str(hours), "1.0", "10.0"),
+        ("24", "1.0", "10.0"),
+    ]
+    by_hour = export(day, [], "--by", "hour")
+    assert len({row["start"] for row in by_hour}) == len(by_hour) == hours + 24
+
+
+def test_a_gap_is_blank_and_a_zero_has_its_upper_limit(export):
+    zero, gap = export("2026-07-01", [0, None])
+    assert (zero["count"], zero["high"]) == ("0", "36.8888")
+    assert (gap["count"], gap["per_m3"], gap["coverage"]) == ("", "", "0.0")
+
+
+SEASON = [0] * 24 + [2] * 24 + [None] * 24 + [9] * 17 + [None] * 7 + [5] * 18
+
+
+def test_the_table_has_every_date_and_only_complete_days(export):
+    rows = export("2026-07-01", SEASON, "--table")
+    assert [row["date"][-2:] for row in rows] == ["01", "02", "03", "04", "05"]
+    assert [row["exserohilum"] for row in rows] == ["0.0", "20.0", "", "", "50.0"]
+    chosen = export("2026-07-01", [], "--table", "--since", "2026-07-02", "--until", "2026-07-03")
+    assert chosen == rows[1:3]
+
+
+def test_the_summary_gives_first_detection_peak_and_integral(export):
+    assert export("2026-07-01", SEASON, "--summary") == [
+        {
+            "from": "2026-07-01",
+            "to": "2026-07-05",
+            "species": "exserohilum",
+            "complete_days": "3",
+            "incomplete_days": "2",
+            "first_detection": "2026-07-02",
+            "peak_date": "2026-07-05",
+            "peak_per_m3": "50.0",
+            "integral_spore_days_per_m3": "70.0",
+        }
+    ]

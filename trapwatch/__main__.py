@@ -1,0 +1,3 @@
+from trapwatch.cli.main import main
+
+main()

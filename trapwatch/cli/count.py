@@ -1,0 +1,86 @@
+"""`trapwatch count`."""
+
+import contextlib
+import enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trapwatch.cli.options import SCALE_HELP, Json, Model, checked_scale
+from trapwatch.cli.output import complain, print_json, print_table, progress_bar
+
+_WORTH_A_GPU = 500
+
+
+class Device(str, enum.Enum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+def count(
+    paths: Annotated[list[Path], typer.Argument(help="Pictures, or folders of them.")],
+    um_per_px: Annotated[float, typer.Option(help=SCALE_HELP)],
+    model: Model = "default",
+    as_json: Json = False,
+    csv: Annotated[Path | None, typer.Option(help="Write a row for each picture here.")] = None,
+    overlay: Annotated[
+        Path | None, typer.Option(help="Write each picture with its boxes into this folder.")
+    ] = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="As --json, listing every class down to score 0.001.")
+    ] = False,
+    unvalidated: Annotated[
+        bool, typer.Option("--unvalidated", help="Also count species learnt only from drawings.")
+    ] = False,
+    device: Annotated[
+        Device, typer.Option(help="`auto` starts a GPU for 500 pictures or more.")
+    ] = Device.auto,
+) -> None:
+    """Count every spore visible in pictures. Exits with 1 if any had to be skipped.
+
+    \b
+    Example:
+      trapwatch count frames/ --um-per-px 0.6 --csv counts.csv --overlay checked/
+    """
+    from trapwatch.errors import InputError
+    from trapwatch.reports.counts import count_files, counts_csv, list_pictures
+    from trapwatch.vision.detector import Detector
+
+    checked_scale(um_per_px)
+    files = list_pictures(paths, overlay)
+    if device is Device.auto and len(files) < _WORTH_A_GPU:
+        device = Device.cpu
+    detector = Detector(model, unvalidated=unvalidated, device=device.value)
+    if detector.withheld and not raw:
+        complain(
+            f"not counting {', '.join(detector.withheld)}: the model has no evidence from real "
+            "ones. Teach it with `trapwatch train`, or pass --unvalidated."
+        )
+    counted, skipped = [], 0
+    with contextlib.ExitStack() as stack:
+        write_row = stack.enter_context(counts_csv(csv, detector.species)) if csv else None
+        bar = stack.enter_context(progress_bar())
+        results = count_files(detector, files, um_per_px, overlay, raw=raw)
+        for result in bar.track(results, len(files), description="Counting"):
+            if isinstance(result, InputError):
+                complain(f"skipped {result}")
+                skipped += 1
+                continue
+            if write_row:
+                write_row(result)
+            if as_json or raw:
+                print_json(result.as_json(detector, raw=raw))
+            else:
+                counted.append((result.path, result.counts))
+    if counted:
+        seen = [name for name in detector.species if any(counts[name] for _, counts in counted)]
+        rows = [[path, *(c[name] for name in seen), c.total()] for path, c in counted]
+        totals = [sum(column) for column in list(zip(*rows, strict=True))[1:]]
+        print_table(["file", *seen, "spores"], rows, ["total", *totals] if rows[1:] else None)
+    if detector.gpu_fault:
+        complain(detector.gpu_fault)
+    if skipped:
+        complain(f"{skipped} of {len(files)} files could not be counted")
+        raise typer.Exit(1)

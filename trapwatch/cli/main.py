@@ -1,0 +1,40 @@
+"""The `trapwatch` command."""
+
+import sys
+
+import typer
+
+from trapwatch.cli import count, learn, serve, tables
+from trapwatch.cli.output import complain
+from trapwatch.errors import InputError
+
+app = typer.Typer(
+    help="Count airborne fungal spores, and hear of crop disease before it shows.",
+    epilog="Start with: trapwatch demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(serve.demo)
+app.command()(serve.run)
+app.command()(serve.bridge)
+app.command()(count.count)
+app.command()(tables.export)
+app.command()(tables.backtest)
+app.command()(tables.schema)
+app.command()(learn.train)
+app.command("eval")(learn.evaluate)
+
+BAD_INPUT = 2
+
+
+def main() -> None:
+    try:
+        app(prog_name="trapwatch")
+    except InputError as error:
+        complain(str(error))
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""The daemon: its assembly, schedule, cycle and health."""

@@ -1,0 +1,75 @@
+"""Watches the instrument, and reports its health."""
+
+import shutil
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from importlib.metadata import version
+
+from trapwatch.aerobiology import instrument, weather
+from trapwatch.config import Config
+from trapwatch.delivery.messages import Destination, Health
+from trapwatch.node.alerting import Alerting
+from trapwatch.node.post import Post
+from trapwatch.store.database import Database
+from trapwatch.store.history import History
+
+_REPORT_EVERY = timedelta(minutes=5)
+
+
+class Monitor:
+    def __init__(
+        self, config: Config, model: str, database: Database, alerting: Alerting, post: Post
+    ) -> None:
+        self._config, self._model, self._db = config, model, database
+        self._alerting, self._post, self._history = alerting, post, History(database)
+        self._software = version("trapwatch")
+        self._reported: datetime | None = None
+        self._reported_state: object = None
+
+    def check(self, faults: Mapping[str, str], recorded_until: datetime, now: datetime) -> None:
+        """Report every few minutes, and at once when a device or a destination changes state."""
+        state = dict(faults), [courier.retry.problem for courier in self._post.couriers]
+        recent = self._reported and timedelta(0) <= now - self._reported < _REPORT_EVERY
+        if recent and state == self._reported_state:
+            return
+        self._reported, self._reported_state = now, state
+
+        measured_at = self._history.last_measured(now)
+        began = self._db.recall_time("began", now)
+        backlogs = {courier: courier.outbox.backlog() for courier in self._post.couriers}
+        condition = instrument.Condition(
+            now=now,
+            every=self._config.schedule.every,
+            measured_at=max(measured_at or began, began),
+            recorded_until=recorded_until,
+            disk_free_mb=shutil.disk_usage(self._config.node.state_dir).free // 10**6,
+            waiting_since={
+                courier.outbox.destination: since
+                for courier, (_, since) in backlogs.items()
+                if since and courier.retry.problem
+            },
+            faults=faults,
+        )
+        troubles = instrument.troubles(condition)
+        readings = self._history.weather(now - weather.STALE_AFTER, now)
+        health = Health(
+            node=self._config.node.id,
+            time=now,
+            software=self._software,
+            model=self._model,
+            last_measured=measured_at,
+            disk_free_mb=condition.disk_free_mb,
+            troubles=sorted(troubles),
+            destinations={
+                courier.outbox.destination: Destination(
+                    waiting=count, problem=courier.retry.problem
+                )
+                for courier, (count, _) in backlogs.items()
+            },
+            temperature_c=readings[-1].temperature_c if readings else None,
+            humidity_pct=readings[-1].humidity_pct if readings else None,
+            leaf_wet=readings[-1].wet if readings else None,
+        )
+        with self._db.transaction():
+            self._alerting.judge_instrument(troubles, now)
+            self._post.queue("health", health, now)

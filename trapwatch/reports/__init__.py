@@ -1,0 +1,1 @@
+"""Tables and pictures for people: counts, exports and backtests."""

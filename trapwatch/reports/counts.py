@@ -1,0 +1,96 @@
+"""Counts the spores in picture files."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from trapwatch.errors import InputError
+from trapwatch.image_files import images_under
+from trapwatch.reports.spreadsheet import csv_rows
+from trapwatch.vision.detections import Detections
+from trapwatch.vision.detector import Detector
+from trapwatch.vision.finder import RAW_SCORE
+from trapwatch.vision.images import read_frame
+from trapwatch.vision.overlay import overlay
+
+_OVERLAY_SUFFIX = ".counted.jpg"
+
+
+@dataclass(frozen=True)
+class CountedFile:
+    path: Path
+    counts: Counter[str]
+    found: Detections
+
+    def as_json(self, detector: Detector, *, raw: bool) -> dict[str, object]:
+        scores = self.found.class_scores
+        listed = (
+            np.argwhere(scores >= RAW_SCORE).tolist()
+            if raw
+            else enumerate(self.found.class_id.tolist())
+        )
+        boxes = self.found.xyxy.astype(float).round(1).tolist()
+        doubted = [name for name, card in detector.card.classes.items() if not card.validated]
+        detections = [
+            {"species": name, "score": round(float(scores[row, class_id]), 4), "xyxy": boxes[row]}
+            | ({"validated": False} if name in doubted else {})
+            for row, class_id in listed
+            for name in [detector.classes[class_id]]
+        ]
+        return {"file": str(self.path), "counts": self.counts, "detections": detections}
+
+
+def list_pictures(paths: Sequence[Path], overlays: Path | None) -> list[Path]:
+    """Each file once, and none that an earlier run drew its boxes on."""
+    files: dict[str, Path] = {}
+    for path in paths:
+        inside = [path]
+        if path.is_dir():
+            inside = [f for f in images_under(path) if not f.name.endswith(_OVERLAY_SUFFIX)]
+        if not inside:
+            raise InputError(f"{path}: holds no JPEG, PNG, BMP or TIFF files")
+        for file in inside:
+            files.setdefault(os.path.abspath(file), file)
+    if overlays:
+        overlays.mkdir(parents=True, exist_ok=True)
+    return list(files.values())
+
+
+def count_files(
+    detector: Detector, files: Sequence[Path], um_per_px: float, overlays: Path | None, *, raw: bool
+) -> Iterator[CountedFile | InputError]:
+    """One result for each file, in order. Overlays keep the folders that tell the files apart."""
+    root = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
+
+    def count(path: Path) -> CountedFile | InputError:
+        try:
+            frame = read_frame(path)
+        except InputError as error:
+            return error
+        try:
+            floor = RAW_SCORE if raw else float(detector.thresholds.min())
+            found = detector.find(frame, um_per_px, floor)
+        except InputError as error:
+            return InputError(f"{path}: {error}")
+        spores = detector.spores(found)
+        if overlays:
+            target = overlays / (os.path.relpath(path, root) + _OVERLAY_SUFFIX)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            picture = overlay(frame, spores, detector.classes)
+            target.write_bytes(cv2.imencode(".jpg", picture)[1].tobytes())
+        return CountedFile(path, detector.counts(spores), found if raw else spores)
+
+    return detector.each(count, files)
+
+
+@contextlib.contextmanager
+def counts_csv(path: Path, species: Sequence[str]) -> Iterator[Callable[[CountedFile], None]]:
+    with csv_rows(path) as write:
+        write(["file", *species])
+        yield lambda file: write([str(file.path), *(file.counts[name] for name in species)])

@@ -1,0 +1,100 @@
+"""A node's record as rows of a table, each led by its header."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, tzinfo
+
+from trapwatch.aerobiology.concentration import concentration
+from trapwatch.aerobiology.rules import present
+from trapwatch.aerobiology.samples import utc
+from trapwatch.config import Config
+from trapwatch.reports.periods import COMPLETE_COVERAGE, Period, periods
+from trapwatch.store.history import History
+
+Row = Sequence[object]
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.6g}")
+
+
+def _local_date(period: Period, zone: tzinfo) -> date:
+    return period.slot.start.astimezone(zone).date()
+
+
+def _long_table(spans: Iterable[Period], species: Sequence[str], zone: tzinfo) -> Iterator[Row]:
+    """A row for each period and species. With no measurement, the figures are blank."""
+    yield (
+        *("start", "end", "species", "coverage", "complete"),
+        *("count", "air_m3", "per_m3", "low", "high", "validated"),
+    )
+    for period in spans:
+        times = [time.astimezone(zone).isoformat() for time in (period.slot.start, period.slot.end)]
+        for name in species:
+            total, coverage = period.totals[name], period.coverage(name)
+            figures: list[object] = [None] * 6
+            if total.air_m3:
+                level = concentration(total.tally.count, total.air_m3)
+                measures = map(_rounded, (total.air_m3, level.per_m3, level.low, level.high))
+                figures = [total.tally.count, *measures, total.tally.validated]
+            yield *times, name, round(coverage, 4), coverage >= COMPLETE_COVERAGE, *figures
+
+
+def _wide_table(days: Iterable[Period], species: Sequence[str], zone: tzinfo) -> Iterator[Row]:
+    """Date × species, for AeRobiology. It has no room for a flag, so an incomplete day is blank."""
+    yield "date", *species
+    for day in days:
+        yield _local_date(day, zone), *(_rounded(day.complete_mean(name)) for name in species)
+
+
+def _summary(
+    days: Iterable[Period],
+    detected: Mapping[str, set[date]],
+    zone: tzinfo,
+    *,
+    one_season: bool,
+) -> Iterator[Row]:
+    """A row for each calendar year and species. Only complete days make peak and integral."""
+    yield (
+        *("from", "to", "species", "complete_days", "incomplete_days"),
+        *("first_detection", "peak_date", "peak_per_m3", "integral_spore_days_per_m3"),
+    )
+    for _, group in itertools.groupby(days, lambda d: one_season or _local_date(d, zone).year):
+        season = {_local_date(day, zone): day for day in group}
+        for name, days_found in detected.items():
+            means = {
+                when: mean
+                for when, day in season.items()
+                if (mean := day.complete_mean(name)) is not None
+            }
+            peak = max(means, key=means.__getitem__, default=None)
+            yield (
+                *(min(season), max(season), name, len(means), len(season) - len(means)),
+                min(days_found & season.keys(), default=None),
+                peak if peak and means[peak] else None,
+                _rounded(means[peak]) if peak else None,
+                _rounded(sum(means.values())) if means else None,
+            )
+
+
+def export_rows(
+    history: History, config: Config, shape: str, since: date | None, until: date | None
+) -> Iterator[Row]:
+    """`shape` is sample, hour, day, table or summary. Given days make one season of the summary."""
+    zone, species = config.node.zone, history.species()
+    by = "day" if shape in ("table", "summary") else shape
+    chosen = (
+        period
+        for period in periods(history.samples(), by, zone)
+        if (since or date.min) <= _local_date(period, zone) <= (until or date.max)
+    )
+    if shape == "table":
+        return _wide_table(chosen, species, zone)
+    if shape != "summary":
+        return _long_table(chosen, species, zone)
+    detected = {}
+    for name in species:
+        series = history.series(name)
+        found = present(series, config.alerts.rules_for(name).min_count) & (series.count > 0)
+        detected[name] = {utc(end - 1).astimezone(zone).date() for end in series.end_s[found]}
+    return _summary(chosen, detected, zone, one_season=bool(since or until))
