@@ -7,7 +7,6 @@ The rules were tuned on seed 1. The two peers are tuned here, on the scored seas
 
 import argparse
 from dataclasses import dataclass
-from datetime import timezone
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -59,7 +58,7 @@ def ours(season, rules):
     hours = np.flatnonzero(season.measured)
     rows = np.tile([0, 0, AIR_M3, FALSE_PER_M3 * AIR_M3, 3600], (len(hours), 1))
     rows[:, 0], rows[:, 1] = 3600 * (hours + 1), season.count[hours]
-    watcher = Watcher("site", "exserohilum", rules, timezone.utc)
+    watcher = Watcher("site", "exserohilum", rules)
     alarms = [alert for alert in watcher.replay(Series.of(rows)) if alert.state != "cleared"]
     excused = season.background > 0 and alarms and alarms[0].rule == "first_detection"
     false = {alert.id for alert in alarms[bool(excused) :]}

@@ -40,9 +40,9 @@ def save(path, frame):
 
 def sample(hour, count=7, node="north", length=HOUR, start=JULY, **changes):
     """An hour of it examines 0.1 m³. A count of None makes a gap."""
-    scan = Scan("m1") if count is None else Scan("m1", 10, 0, 5, {"exserohilum": Tally(count)})
+    scan = Scan("m1") if count is None else Scan("m1", 10, 5, {"exserohilum": Tally(count)})
     slot = Slot(start + hour * HOUR, start + hour * HOUR + length)
-    return Sample(node, slot, Exposure(10, slot.seconds, 30), scan, **changes)
+    return Sample(node, slot, Exposure(slot.seconds, 10, 30), scan, **changes)
 
 
 def hourly(counts, air_m3=0.1, false=0.0):
@@ -69,7 +69,8 @@ def write_config(folder, name="node.toml", **sections):
     path = folder / name
     path.write_text(
         "".join(
-            f"[{section}]\n" + "".join(f"{key} = {json.dumps(v)}\n" for key, v in keys.items())
+            f"[{section}]\n"
+            + "".join(f"{key} = {json.dumps(v)}\n" for key, v in keys.items() if v is not None)
             for section, keys in whole.items()
         )
     )

@@ -1,5 +1,5 @@
 from dataclasses import astuple
-from datetime import timedelta, timezone
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -16,7 +16,7 @@ DAY = 24
 
 
 def alerts(series, rules=None, species="exserohilum", **options):
-    return list(Watcher("north", species, rules or Rules(), timezone.utc).replay(series, **options))
+    return list(Watcher("north", species, rules or Rules()).replay(series, **options))
 
 
 def steps(series, rules=None, **options):

@@ -1,11 +1,24 @@
+from collections import Counter
 from dataclasses import replace
+from datetime import timezone
 
 import pytest
 
 from tests.making import HOUR, JULY
 from trapwatch.aerobiology.instrument import Condition, changes, troubles
+from trapwatch.aerobiology.samples import Scan
+from trapwatch.aerobiology.windows import Timetable, Window
 
-WELL = Condition(JULY, HOUR, measured_at=JULY - HOUR, recorded_until=JULY, disk_free_mb=5000)
+BY_DAY = Timetable((Window.parse("06:00-18:00"),), timezone.utc)
+
+WELL = Condition(
+    JULY,
+    HOUR,
+    Timetable((), timezone.utc),
+    measured_at=JULY - HOUR,
+    recorded_until=JULY,
+    disk_free_mb=5000,
+)
 
 
 @pytest.mark.parametrize(
@@ -13,7 +26,13 @@ WELL = Condition(JULY, HOUR, measured_at=JULY - HOUR, recorded_until=JULY, disk_
     [
         ({}, []),
         ({"measured_at": JULY - 4 * HOUR}, ["no_sample"]),
-        ({"measured_at": JULY - 4 * HOUR, "every": 6 * HOUR}, []),
+        ({"measured_at": JULY - 4 * HOUR, "lag": 6 * HOUR}, []),
+        ({"measured_at": JULY - 8 * HOUR, "timetable": BY_DAY}, []),
+        ({"measured_at": JULY - 10 * HOUR, "timetable": BY_DAY}, ["no_sample"]),
+        ({"latest_scans": [Scan("m", 9, rejected=Counter(dark=2))]}, []),
+        ({"latest_scans": [Scan("m", 1, rejected=Counter(dark=2))]}, ["camera"]),
+        ({"latest_scans": [Scan("m", 1, rejected=Counter(fogged=9))]}, ["focus"]),
+        ({"latest_scans": [Scan("m", 1, rejected=Counter(same_scene=9))]}, ["trap"]),
         ({"recorded_until": JULY + HOUR}, ["clock"]),
         ({"disk_free_mb": 50}, ["disk"]),
         ({"waiting_since": {"mqtt": JULY - HOUR}}, []),

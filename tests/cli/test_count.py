@@ -66,3 +66,9 @@ def test_bad_input_gets_one_line(cli, tmp_path, options, named):
     done = cli("count", tmp_path, *options)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert named in done.stderr
+
+
+def test_a_frame_that_cannot_be_trusted_is_flagged(cli, tmp_path):
+    done = cli("count", save(tmp_path / "a.png", blight(2) // 16), *SCALE, "--json")
+    assert json_lines(done.stdout)[0]["flag"] == "dark"
+    assert "a.png: dark" in done.stderr

@@ -4,11 +4,13 @@ import shutil
 import threading
 from types import SimpleNamespace
 
+import cv2
 import pytest
 
-from tests.making import HOUR, JULY, blight, field, save, write_config
+from tests.making import HOUR, JULY, blight, field, json_lines, save, write_config
 from trapwatch.aerobiology.samples import utc
 from trapwatch.config import Config, load
+from trapwatch.delivery.messages import SampleMessage
 from trapwatch.devices import folder
 from trapwatch.errors import InputError
 from trapwatch.node import daemon, folder_intake
@@ -99,7 +101,7 @@ def test_a_half_written_file_is_waited_for(run, photo):
     assert run(2).samples == []
     path.write_bytes(whole)
     [sample] = run(2).samples
-    assert (sample.scan.usable, sample.scan.rejected, sample.revision) == (1, 0, 1)
+    assert (sample.scan.usable, sample.scan.rejected, sample.revision) == (1, {}, 1)
 
 
 def test_a_damaged_file_is_rejected_once_and_makes_a_gap_not_a_zero(run, photo, monkeypatch):
@@ -107,11 +109,7 @@ def test_a_damaged_file_is_rejected_once_and_makes_a_gap_not_a_zero(run, photo, 
     photo(1.1, 2).write_bytes(b"junk")
     run(2)
     [sample] = run(2).samples
-    assert (sample.air_m3, sample.scan.rejected, sample.reason) == (
-        None,
-        1,
-        "no photo could be read",
-    )
+    assert (sample.air_m3, sample.scan.rejected) == (None, {"unreadable": 1})
 
 
 def test_more_area_than_the_deposit_is_an_error_that_loses_nothing(run, photo):
@@ -186,7 +184,46 @@ def test_a_species_without_real_evidence_is_reported_only_on_request(
         ({"camera": {"source": "simulated"}}, "holds real samples"),
     ],
 )
-def test_a_config_that_cannot_work_is_refused_at_the_start(run, sections, named):
-    run(0)
+def test_a_config_that_cannot_work_is_refused_at_the_start(run, photo, sections, named):
+    photo(1.1, 0)
+    run(2)
     with pytest.raises(InputError, match=named):
         run(0, **sections)
+
+
+def test_an_accumulating_passive_slide_reports_arrivals_per_cm2_and_day(run, tmp_path, cli):
+    passive = {"trap": {"mode": "accumulating", "passive": True, "flow_l_per_min": None}}
+    for hour, spores in {1: 2, 2: 5, 3: 5, 6: 8, 7: 8}.items():
+        frame = cv2.add(blight(spores), (hour,) * 3)
+        save(tmp_path / "frames" / f"{JULY + hour * HOUR:%Y%m%dT%H%M%SZ}.png", frame)
+        record = run(hour, **passive)
+    baseline, *samples = record.samples
+    assert baseline.examined is None
+    found = [
+        (s.slot.start.hour, s.slot.end.hour, s.scan.tallies["exserohilum"].count) for s in samples
+    ]
+    assert found == [(1, 2, 3), (2, 3, 0), (3, 6, 3)]
+    message = SampleMessage.of(samples[0]).model_dump()
+    cm2 = (1000 - 48) * (600 - 48) * 0.6**2 / 1e8
+    assert message["species"]["exserohilum"]["per_cm2_day"] == pytest.approx(3 / cm2 * 24)
+    assert (message["air_m3"], "per_m3" in message["species"]["exserohilum"]) == (None, False)
+    assert "per_m3" not in cli("export", "--config", tmp_path / "node.toml").stdout
+    assert "accumulating" in cli("recount", "--config", tmp_path / "node.toml").stderr
+
+
+def test_crops_are_kept_and_recount_redoes_what_it_can_without_a_trace(run, photo, tmp_path, cli):
+    photo(1.1, 2), photo(2.1, 1), photo(2.2, 3)
+    run(3, evidence={"frames": 1})
+    crops = sorted((tmp_path / "state").glob("evidence/*/crops/exserohilum.*.jpg"))
+    assert [crop.parts[-3][9:11] for crop in crops] == ["00"] * 2 + ["01"] * 4
+
+    def stored():
+        files = (tmp_path / "state").rglob("*")
+        return {path: path.read_bytes() for path in files if path.suffix in (".jpg", ".db")}
+
+    before = stored()
+    done = cli("recount", "--config", tmp_path / "node.toml", "--json")
+    [again] = json_lines(done.stdout)
+    assert (again["id"], again["species"]["exserohilum"]["count"]) == ("north-20260701T000000Z", 2)
+    assert "cannot redo north-20260701T010000Z: 1 of its 2 frames" in done.stderr
+    assert stored() == before

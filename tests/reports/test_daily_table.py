@@ -30,6 +30,7 @@ def read(tmp_path):
         "\ufeffDatum;Exserohilum;Betula\r\n12.07.2026;1,5;NA\r\n13.07.2026;1.200;0\r\n;;\r\n",
         '"","date","exserohilum","Betula"\n"1",2026-07-12,1.5,NA\n"2",2026-07-13,1.2e+03,0\n',
         '"date" "exserohilum" "Betula"\n"1" 2026-07-12 1.5 NA\n"2" 2026-07-13 1200 0\n',
+        "date,exserohilum,Betula\n,[spores/m³],grains m-3\n2026-07-12,1.5,\n2026-07-13,1200,0\n",
         ",exserohilum,Betula\n20260712,1.5\n20260713,1200,0\n",
         'Spores, north\n\nday,exserohilum,Betula\n7/13/2026,"1,200",0\n\n7/12/2026,1.5,\nTotal,1,0\n',
         "Saved,2026-08-01\ndate\tEXSEROHILUM (per m³)\tBetula\n12-Jul-2026\t1.5\t-\n13-Jul-2026\t1200\t0\n",

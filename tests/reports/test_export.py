@@ -63,6 +63,13 @@ def test_the_summary_gives_first_detection_peak_and_integral(export):
             "first_detection": "2026-07-02",
             "peak_date": "2026-07-05",
             "peak_per_m3": "50.0",
-            "integral_spore_days_per_m3": "70.0",
+            "integral_days_per_m3": "70.0",
         }
     ]
+
+
+def test_the_mean_of_a_sampling_window_is_labelled_as_such(export, cli, tmp_path):
+    export("2026-07-01", [None] * 6 + [3] * 12)
+    sections = {"node": {"timezone": "America/Chicago"}, "schedule": {"windows": ["06:00-18:00"]}}
+    shown = cli("export", "--config", write_config(tmp_path, **sections), "--table").stdout
+    assert shown == "date,exserohilum (06:00-18:00 only)\n2026-07-01,30.0\n"

@@ -11,7 +11,7 @@ from trapwatch.store.outbox import Outbox
 
 
 def test_samples_and_gaps_come_back_as_they_were_saved(database):
-    saved = [sample(0), sample(1, None, reason="dark"), sample(2, 0, simulated=True)]
+    saved = [sample(0), sample(1, None, reason="dark"), sample(2, 0, flags=("simulated",))]
     for each in reversed(saved):
         History(database).save(each)
     assert list(History(database).samples()) == saved

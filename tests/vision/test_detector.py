@@ -9,7 +9,8 @@ from tests.making import blight, field
 from trapwatch.errors import InputError
 from trapwatch.vision.card import model_folder
 from trapwatch.vision.detections import iou
-from trapwatch.vision.detector import Detector, owned_by_field
+from trapwatch.vision.detector import Detector
+from trapwatch.vision.fields import owned_by_field
 
 
 def test_the_shipped_model_is_small_and_holds_no_pickle():
@@ -59,7 +60,7 @@ def test_a_spore_cut_between_two_fields_counts_in_one(detector, turned):
     halves = [np.ascontiguousarray(h.transpose(1, 0, 2) if turned else h) for h in halves]
     visible = [detector.detect(half, 0.6) for half in halves]
     assert [len(found) for found in visible] == [1, 1]
-    assert [len(owned_by_field(f, h, 0.6)) for f, h in zip(visible, halves, strict=True)] == [0, 1]
+    assert [owned_by_field(found, halves[0].shape[1::-1], 0.6).sum() for found in visible] == [0, 1]
 
 
 def test_a_damaged_or_newer_model_is_refused(tmp_path):

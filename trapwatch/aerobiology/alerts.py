@@ -36,6 +36,7 @@ class Alert(Message):
     since: AwareDatetime | None = None
     count: int | None = Field(default=None, ge=0, lt=2**63)
     per_m3: float | None = None
+    per_cm2_day: float | None = None
     low: float | None = None
     high: float | None = None
     infection_weather: bool = False
@@ -43,7 +44,7 @@ class Alert(Message):
 
     def cleared(self, now: datetime, message: str) -> "Alert":
         """End the episode with no new measurement."""
-        figures = dict.fromkeys(("count", "per_m3", "low", "high"))
+        figures = dict.fromkeys(("count", "per_m3", "per_cm2_day", "low", "high"))
         return self.model_copy(
             update={"time": now, "state": "cleared", "message": message, **figures}
         )

@@ -1,8 +1,8 @@
 """Turns the rules' verdicts into episodes: raised once, escalated, and cleared."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
-from datetime import datetime, timedelta, tzinfo
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
 from typing import get_args
 
 from trapwatch.aerobiology.alerts import Alert, Part, Severity, State, episode_id
@@ -11,11 +11,13 @@ from trapwatch.aerobiology.rules import NEW_SEASON_DAYS, Rules, Verdicts, judge
 from trapwatch.aerobiology.samples import utc
 from trapwatch.aerobiology.series import Series
 from trapwatch.aerobiology.species import DISEASES
+from trapwatch.aerobiology.windows import Timetable
 
 # From the weakest to the strongest; each has the severity of its rank.
 _RULES = ("first_detection", "rise", "level")
 # A first detection stays open this long, so that the rise that follows joins its episode.
 _FIRST_DETECTION_OPEN = timedelta(days=14)
+_ALWAYS = Timetable((), timezone.utc)
 _BREAK = timedelta(days=NEW_SEASON_DAYS)
 
 
@@ -33,8 +35,9 @@ class Watcher:
     node: str
     species: str
     rules: Rules
-    zone: tzinfo
+    timetable: Timetable = _ALWAYS
     validated: bool = True
+    passive: bool = False
 
     def replay(
         self, series: Series, weather: Callable[[datetime], bool] = lambda _: False
@@ -96,7 +99,10 @@ class Watcher:
             count=count,
             infection_weather=weather,
             validated=self.validated,
-            **asdict(level),
+            per_m3=None if self.passive else level.per_m3,
+            per_cm2_day=level.per_m3 if self.passive else None,
+            low=level.low,
+            high=level.high,
         )
         return Watch(open=None if state == "cleared" else alert, announced=True), alert
 
@@ -112,10 +118,12 @@ class Watcher:
     ) -> str:
         disease = DISEASES.get(self.species)
         name = f"{disease.name} ({self.species})" if disease else self.species
-        local = since.astimezone(self.zone)
+        local = since.astimezone(self.timetable.zone)
+        unit = "cm²/day" if self.passive else "m³"
+        hours = f", sampled {self.timetable} only" if self.timetable.windows else ""
         began = f"{local.day} {local:%b %H:%M}"
         figures = (
-            f"{_plain(level.per_m3)} spores/m³ in the last 24 h "
+            f"{_plain(level.per_m3)} spores/{unit} in the last 24 h{hours} "
             f"(95% limits {_plain(level.low)}–{_plain(level.high)}, {count} counted)"
         )
         if state == "cleared":
@@ -126,7 +134,7 @@ class Watcher:
         news = {
             "first_detection": "first spores after a quiet spell",
             "rise": "spores are rising above this site's usual level",
-            "level": f"spores are above the alert level of {self.rules.level_per_m3:g}/m³",
+            "level": f"spores are above the alert level of {self.rules.level_per_m3:g}/{unit}",
         }[rule]
         sentences = [f"{name} at {self.node}: {news}, with {figures}. Open since {began}."]
         if weather:

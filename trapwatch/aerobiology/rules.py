@@ -33,10 +33,16 @@ class Rules(BaseModel):
     enabled: bool = True
     level_per_m3: float = Field(default=50, gt=0)
     clear_per_m3: float | None = Field(default=None, gt=0)
+    level_per_cm2_day: float | None = Field(default=None, gt=0)
     min_count: int = Field(default=5, ge=1)
     first_detection: bool = True
     rise: bool = True
     rise_z: float = Field(default=4.2, gt=0)
+
+    def for_passive_slide(self) -> Rules:
+        """The same rules in spores/cm²/day, for which there is no default level."""
+        level = self.level_per_cm2_day or 1e30
+        return self.model_copy(update={"level_per_m3": level, "clear_per_m3": None})
 
     @model_validator(mode="after")
     def _clears_below_the_level(self) -> Rules:

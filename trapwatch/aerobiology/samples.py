@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
@@ -20,6 +21,10 @@ class Slot:
     @property
     def seconds(self) -> float:
         return (self.end - self.start).total_seconds()
+
+    @property
+    def middle(self) -> datetime:
+        return self.start + (self.end - self.start) / 2
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,18 @@ class Tally:
 
 @dataclass(frozen=True)
 class Scan:
-    """The fields of one deposit, added up. A rejected field adds neither spores nor area."""
+    """The fields of one deposit, added up.
+
+    A rejected field, tallied here by its reason, adds neither spores nor area. An overloaded one
+    adds both, and makes the counts lower bounds.
+    """
 
     model: str
     usable: int = 0
-    rejected: int = 0
     imaged_mm2: float = 0.0
     tallies: dict[str, Tally] = field(default_factory=dict)
+    overloaded: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: Scan) -> Scan:
         rejected = self.rejected + other.rejected
@@ -57,19 +67,26 @@ class Scan:
         return Scan(
             "+".join(dict.fromkeys([*self.model.split("+"), other.model])),
             self.usable + other.usable,
-            rejected,
             self.imaged_mm2 + other.imaged_mm2,
             {name: self.tallies[name] + other.tallies[name] for name in both},
+            self.overloaded + other.overloaded,
+            rejected,
         )
 
 
 @dataclass(frozen=True)
 class Exposure:
-    """The air that made a deposit."""
+    """How a deposit was made: for how long the pump ran, or a passive slide lay open."""
 
-    flow_l_per_min: float
-    pump_s: float
-    deposit_mm2: float
+    seconds: float
+    flow_l_per_min: float | None
+    deposit_mm2: float | None
+
+    def examined(self, imaged_mm2: float) -> float:
+        """What a count is divided by: m³ of air, or cm² × days of a passive slide."""
+        if self.flow_l_per_min is None or self.deposit_mm2 is None:
+            return imaged_mm2 / 100 * self.seconds / 86400
+        return air_examined_m3(self.flow_l_per_min, self.seconds, imaged_mm2, self.deposit_mm2)
 
 
 @dataclass(frozen=True)
@@ -82,18 +99,21 @@ class Sample:
     scan: Scan
     reason: str | None = None
     revision: int = 1
-    simulated: bool = False
+    flags: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
         return f"{self.node}-{self.slot.start:%Y%m%dT%H%M%SZ}"
 
     @property
-    def air_m3(self) -> float | None:
+    def passive(self) -> bool:
+        return self.exposure.flow_l_per_min is None
+
+    @property
+    def examined(self) -> float | None:
         """None for a gap."""
-        if not self.scan.usable:
-            return None
-        air = self.exposure
-        return air_examined_m3(
-            air.flow_l_per_min, air.pump_s, self.scan.imaged_mm2, air.deposit_mm2
-        )
+        return self.exposure.examined(self.scan.imaged_mm2) if self.scan.usable else None
+
+    @property
+    def air_m3(self) -> float | None:
+        return None if self.passive else self.examined

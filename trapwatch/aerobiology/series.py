@@ -24,7 +24,10 @@ def hour_of(end_s: int) -> int:
 
 @dataclass(frozen=True)
 class Series:
-    """Sums over the samples that ended in each hour. An hour with no measurement has no row."""
+    """Sums over the samples that ended in each hour. An hour with no measurement has no row.
+
+    For a passive slide, `air_m3` holds cm² × days.
+    """
 
     hour: Hours
     end_s: Hours

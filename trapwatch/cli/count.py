@@ -68,12 +68,17 @@ def count(
                 complain(f"skipped {result}")
                 skipped += 1
                 continue
+            if result.flag:
+                complain(
+                    f"{result.path}: {result.flag.replace('_', ' ')}, so its count may be too low"
+                )
             if write_row:
                 write_row(result)
             if as_json or raw:
                 print_json(result.as_json(detector, raw=raw))
             else:
-                counted.append((result.path, result.counts))
+                name = f"{result.path} ({result.flag})" if result.flag else result.path
+                counted.append((name, result.counts))
     if counted:
         seen = [name for name in detector.species if any(counts[name] for _, counts in counted)]
         rows = [[path, *(c[name] for name in seen), c.total()] for path, c in counted]

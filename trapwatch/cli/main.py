@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trapwatch.cli import count, learn, serve, tables
+from trapwatch.cli import calibrate, count, learn, serve, setup, tables
 from trapwatch.cli.output import complain
 from trapwatch.errors import InputError
 
@@ -17,11 +17,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(serve.demo)
+app.command()(setup.init)
+app.command()(setup.doctor)
+app.add_typer(calibrate.app, name="calibrate")
 app.command()(serve.run)
+app.command("new-tape")(setup.new_tape)
+app.command("new-slide", help="The same as new-tape.")(setup.new_tape)
 app.command()(serve.bridge)
 app.command()(count.count)
 app.command()(tables.export)
 app.command()(tables.backtest)
+app.command()(tables.recount)
 app.command()(tables.schema)
 app.command()(learn.train)
 app.command("eval")(learn.evaluate)

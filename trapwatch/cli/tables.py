@@ -1,4 +1,4 @@
-"""`trapwatch backtest`, `export` and `schema`: data in and out."""
+"""`trapwatch backtest`, `export`, `recount` and `schema`: data in and out."""
 
 import enum
 from datetime import datetime, timezone, tzinfo
@@ -68,7 +68,9 @@ def backtest(
     def rules_for(species: str) -> Rules:
         rules = alerts.rules_for(species)
         return rules.model_copy(
-            update={"level_per_m3": level, "clear_per_m3": None} if level else {}
+            update={"level_per_m3": level, "level_per_cm2_day": level, "clear_per_m3": None}
+            if level
+            else {}
         )
 
     zone: tzinfo = timezone.utc
@@ -82,7 +84,7 @@ def backtest(
     elif settings:
         rules, zone = {name: rules_for(name) for name in alerts.species}, settings.node.zone
         with open_to_read(settings.node.state_dir) as database:
-            replays = replay_history(History(database), settings.node.id, rules, zone)
+            replays = replay_history(History(database), settings, rules)
     else:
         raise InputError("give a CSV file, or --config to replay a node's history")
     if not replays:
@@ -104,12 +106,12 @@ def backtest(
             steps[-1].time.astimezone(zone).date() if steps[-1].state == "cleared" else "open",
             " → ".join(dict.fromkeys(step.rule for step in steps)),
             steps[-1].severity,
-            f"{steps[0].per_m3:.1f}",
+            f"{steps[0].per_m3 or steps[0].per_cm2_day or 0:.1f}",
         ]
         for steps in episodes
     ]
     if rows:
-        header = ["species", "raised", "cleared", "rules", "severity", "per m³ when raised"]
+        header = ["species", "raised", "cleared", "rules", "severity", "level when raised"]
         print_table(header, rows, text_columns=5)
     print(f"Episodes: {len(rows)}")
 
@@ -166,3 +168,46 @@ def schema(
     if topic not in PAYLOADS:
         raise InputError(f"{topic}: choose one of {', '.join(PAYLOADS)}")
     print_json(PAYLOADS[topic].model_json_schema(mode="serialization"))
+
+
+def recount(
+    config: ConfigFile,
+    model: Annotated[str | None, typer.Option(help="[default: the config's]")] = None,
+    since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="First day.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Count the kept frames again with another model. The record is not changed.
+
+    \b
+    Example:
+      trapwatch recount --config config/node.toml --model my-model --since 2026-07-01
+    """
+    from trapwatch.config import Config, load
+    from trapwatch.delivery.messages import SampleMessage
+    from trapwatch.node.counting import open_detector
+    from trapwatch.reports import recount as recounting
+    from trapwatch.store.database import open_to_read
+    from trapwatch.store.evidence import Evidence
+    from trapwatch.store.history import History
+
+    settings = load(config, Config)
+    detector, rows, redone = open_detector(settings, model), [], 0
+    with open_to_read(settings.node.state_dir) as database:
+        history, evidence = History(database), Evidence(database, settings.node.state_dir)
+        first = [since.replace(tzinfo=settings.node.zone)] if since else []
+        for each in recounting.recount(history.samples(*first), evidence, detector):
+            if isinstance(each.again, str):
+                complain(f"cannot redo {each.original.id}: {each.again}")
+                continue
+            redone += 1
+            if as_json:
+                print_json(SampleMessage.of(each.again).model_dump(mode="json"))
+            before, after = (
+                {name: tally.count for name, tally in sample.scan.tallies.items()}
+                for sample in (each.original, each.again)
+            )
+            found = [name for name in before | after if before.get(name) or after.get(name)]
+            rows += [[each.original.id, name, before.get(name), after.get(name)] for name in found]
+    if not as_json:
+        print_table(["sample", "species", "recorded", f"by {detector.hash}"], rows, text_columns=2)
+        print(f"Samples redone: {redone}")

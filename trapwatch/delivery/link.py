@@ -49,7 +49,7 @@ class Link:
     A None there only wakes its reader: the link puts one when it is lost, and so may anyone.
     """
 
-    def __init__(self, settings: Mqtt, client_id: str, availability: str) -> None:
+    def __init__(self, settings: Mqtt, client_id: str, availability: str | None) -> None:
         self._settings, self._availability = settings, availability
         self.inbox: queue.Queue[MQTTMessage | None] = queue.Queue()
         self._answers: queue.Queue[_Answer | None] = queue.Queue()
@@ -84,7 +84,8 @@ class Link:
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.ReceiveMaximum = 5 * WINDOW
         properties.SessionExpiryInterval = _SESSION_S if keep_session else 0
-        self._client.will_set(self._availability, "offline", qos=1, retain=True)
+        if self._availability:
+            self._client.will_set(self._availability, "offline", qos=1, retain=True)
         port = url.port or (8883 if url.scheme == "mqtts" else 1883)
         try:
             self._client.connect(
@@ -106,7 +107,7 @@ class Link:
             del self._client
 
     def announce(self, state: Literal["online", "offline", "stopped"]) -> None:
-        self.publish([(self._availability, state.encode())], retain=True)
+        self.publish([(self._availability or "", state.encode())], retain=True)
         self._stopped = state == "stopped"
 
     def receive(self, wait_s: float | None) -> list[MQTTMessage]:

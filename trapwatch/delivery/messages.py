@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, SerializerFunctionWrapHandler, model_serializer
 
 from trapwatch.aerobiology.alerts import Alert, Message, Part
 from trapwatch.aerobiology.concentration import concentration
@@ -28,16 +27,24 @@ class SpeciesFigure(Part):
     """`low` and `high` are exact 95% Poisson limits. Nothing is subtracted from `count`."""
 
     count: Count
-    per_m3: float
+    per_m3: float | None = None
+    per_cm2_day: float | None = None
     low: float
     high: float
     expected_false: float = 0
     validated: bool = True
 
+    @model_serializer(mode="wrap")
+    def _one_unit(self, whole: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """Unannotated, so that the schema stays that of the fields."""
+        return {key: value for key, value in whole(self).items() if value is not None}
+
 
 class Fields(Part):
     usable: Count
     rejected: Count
+    overloaded: Count = 0
+    reasons: dict[str, Count] = Field(default_factory=dict)
 
 
 class SampleMessage(Message):
@@ -49,8 +56,10 @@ class SampleMessage(Message):
     end: AwareDatetime
     status: Literal["ok", "gap"]
     reason: str | None = None
-    simulated: bool = False
+    flags: tuple[str, ...] = ()
     air_m3: float | None = None
+    cm2_days: float | None = None
+    exposed_s: float | None = None
     flow_l_per_min: float | None = None
     imaged_mm2: float | None = None
     model: str
@@ -59,31 +68,41 @@ class SampleMessage(Message):
 
     @staticmethod
     def of(sample: Sample) -> SampleMessage:
-        scan, air_m3 = sample.scan, sample.air_m3
+        scan, examined = sample.scan, sample.examined
+        species = {}
+        for name, tally in scan.tallies.items():
+            level = concentration(tally.count, examined or 0)
+            species[name] = SpeciesFigure(
+                count=tally.count,
+                per_m3=None if sample.passive else level.per_m3,
+                per_cm2_day=level.per_m3 if sample.passive else None,
+                low=level.low,
+                high=level.high,
+                expected_false=round(tally.expected_false, 3),
+                validated=tally.validated,
+            )
         return SampleMessage(
             id=sample.id,
             node=sample.node,
             revision=sample.revision,
             start=sample.slot.start,
             end=sample.slot.end,
-            status="ok" if air_m3 else "gap",
+            status="ok" if examined else "gap",
             reason=sample.reason,
-            simulated=sample.simulated,
-            air_m3=air_m3,
+            flags=sample.flags + ("lower_bound",) * bool(scan.overloaded),
+            air_m3=sample.air_m3,
+            cm2_days=examined if sample.passive else None,
+            exposed_s=round(sample.exposure.seconds, 2),
             flow_l_per_min=sample.exposure.flow_l_per_min,
             imaged_mm2=scan.imaged_mm2,
             model=scan.model,
-            fields=Fields(usable=scan.usable, rejected=scan.rejected),
-            species={
-                name: SpeciesFigure(
-                    count=tally.count,
-                    expected_false=round(tally.expected_false, 3),
-                    validated=tally.validated,
-                    **asdict(concentration(tally.count, air_m3)),
-                )
-                for name, tally in scan.tallies.items()
-                if air_m3
-            },
+            fields=Fields(
+                usable=scan.usable,
+                rejected=scan.rejected.total(),
+                overloaded=scan.overloaded,
+                reasons=scan.rejected,
+            ),
+            species=species,
         )
 
 

@@ -32,7 +32,16 @@ def lines(message: Stored) -> list[str]:
     if isinstance(message, Alert):
         # The tags keep two alerts of one instant apart.
         tags = {"id", "state", "kind", "rule", "species", "severity"}
-        fields = {"message", "count", "per_m3", "low", "high", "infection_weather", "validated"}
+        fields = {
+            "message",
+            "count",
+            "per_m3",
+            "per_cm2_day",
+            "low",
+            "high",
+            "infection_weather",
+            "validated",
+        }
         named = node | message.model_dump(include=tags)
         return [_line("alerts", message.time, named, **message.model_dump(include=fields))]
     if isinstance(message, Health):
@@ -55,8 +64,9 @@ def lines(message: Stored) -> list[str]:
         node,
         reason=message.reason or "",
         duration_s=(message.end - message.start).total_seconds(),
-        **message.fields.model_dump(),
-        **message.model_dump(include={"id", "revision", "status", "air_m3", "model", "simulated"}),
+        flags=" ".join(message.flags),
+        **message.fields.model_dump(exclude={"reasons"}),
+        **message.model_dump(include={"id", "revision", "status", "air_m3", "exposed_s", "model"}),
     )
     spores = [
         _line(
@@ -66,6 +76,8 @@ def lines(message: Stored) -> list[str]:
             air_m3=message.air_m3,
             count=figure.count,
             per_m3=figure.per_m3,
+            cm2_days=message.cm2_days,
+            per_cm2_day=figure.per_cm2_day,
             low=figure.low,
             high=figure.high,
             expected_false=float(figure.expected_false),

@@ -36,7 +36,7 @@ def watchers_of(config: Config, detector: Detector) -> list[Watcher]:
         )
     classes = detector.card.classes
     return [
-        Watcher(config.node.id, name, rules, config.node.zone, classes[name].validated)
+        config.watcher(name, rules, validated=classes[name].validated)
         for name, rules in wanted.items()
         if name in detector.species
     ]
@@ -47,8 +47,7 @@ class Alerting:
         self, config: Config, watchers: list[Watcher], database: Database, post: Post
     ) -> None:
         self._node, self._watchers, self._db, self._post = config.node.id, watchers, database, post
-        # A sample's photos may come up to a slot after its end.
-        self._stale_after = timedelta(hours=24) + config.schedule.every
+        self._stale_after = timedelta(hours=24) + config.lag
         self._history = History(database)
 
     def _load(self) -> _Episodes:
@@ -64,11 +63,11 @@ class Alerting:
                     ended.append(last.cleared(now, message))
             self._announce(episodes, ended, now)
 
-    def judge_spores(self, now: datetime) -> None:
-        """Judge the present alone: an outbreak that is over when it is heard of is no news."""
+    def judge_spores(self, now: datetime) -> bool:
+        """Judge the present alone, for an outbreak that is over is no news. True if one is on."""
         latest = self._history.last_measured(now)
         if latest is None or now - latest > self._stale_after:
-            return
+            return False
         episodes, alerts = self._load(), []
         for watcher in self._watchers:
             series = self._history.series(watcher.species, latest - timedelta(HISTORY_DAYS), latest)
@@ -86,6 +85,7 @@ class Alerting:
             self._announce(episodes, alerts, now)
         else:
             self._db.remember("episodes", episodes.model_dump_json())
+        return any(watch.open for watch in episodes.spores.values())
 
     def judge_instrument(self, troubles: Mapping[str, str], now: datetime) -> None:
         episodes = self._load()

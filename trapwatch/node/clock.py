@@ -9,30 +9,42 @@ from apscheduler.triggers.interval import IntervalTrigger
 
 from trapwatch.aerobiology.samples import Slot, utc
 
-_LONGEST_SLEEP_S = 30
-
 
 class Clock(Protocol):
+    # How often it is worth asking a device whether it is well.
+    poll_s: float
+
     def now(self) -> datetime: ...
+
+    def elapsed_s(self) -> float:
+        """For durations: it never steps."""
 
     def sleep_until(self, moment: datetime, stop: threading.Event) -> None:
         """May return early, and does once `stop` is set."""
 
 
 class WallClock:
+    poll_s = 5.0
+
+    def elapsed_s(self) -> float:
+        return time.monotonic()
+
     def now(self) -> datetime:
         return utc(int(time.time()))
 
     def sleep_until(self, moment: datetime, stop: threading.Event) -> None:
-        # In short naps, so that a step of the system's clock is noticed.
-        stop.wait(min(moment.timestamp() - time.time(), _LONGEST_SLEEP_S))
+        # In short naps, so that a step of the system's clock, or a wish to pause, is noticed.
+        stop.wait(min(moment.timestamp() - time.time(), 2))
 
 
 class FastClock:
     """Skips every wait, and stops the daemon at `end`."""
 
-    def __init__(self, start: datetime, end: datetime) -> None:
-        self._now, self._end = start, end
+    def __init__(self, start: datetime, end: datetime, poll_s: float = 86400) -> None:
+        self._now, self._end, self.poll_s = start, end, poll_s
+
+    def elapsed_s(self) -> float:
+        return self._now.timestamp()
 
     def now(self) -> datetime:
         return self._now

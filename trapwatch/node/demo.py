@@ -29,6 +29,7 @@ def run_demo(
         {
             "node": {"id": "demo", "state_dir": state_dir, "timezone": "UTC"},
             "trap": {"flow_l_per_min": 10, "deposit_mm2": 28, "fields": 8},
+            "evidence": {"max_mb": 50, "frames": 1},
             "camera": {"source": SIMULATED, "um_per_px": 0.7, "seed": seed},
         }
     )

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -14,10 +15,13 @@ from trapwatch.config import Config
 from trapwatch.devices.folder import SETTLE_S, FolderCamera, Photo
 from trapwatch.errors import InputError
 from trapwatch.node.clock import Slots
-from trapwatch.node.intake import Finding, scan_field
+from trapwatch.node.intake import Finding
+from trapwatch.node.slide_ledger import FULL, SlideLedger
+from trapwatch.store.database import Database
 from trapwatch.store.history import History
-from trapwatch.vision.detector import Detector
+from trapwatch.vision.fields import Counted, Field, FieldCounter
 from trapwatch.vision.images import decode_frame, read_file
+from trapwatch.vision.quality import Fault
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +36,13 @@ class FolderIntake:
     """A photo belongs to the slot that had just ended when it was taken."""
 
     def __init__(
-        self, config: Config, detector: Detector, history: History, stop: threading.Event
+        self, config: Config, counter: FieldCounter, database: Database, stop: threading.Event
     ) -> None:
-        self._config, self._detector, self._history, self._stop = config, detector, history, stop
+        self._config, self._counter, self._stop = config, counter, stop
+        self._history = History(database)
+        self._slide = None
+        if config.trap.mode == "accumulating":
+            self._slide = SlideLedger(counter, database, config.schedule.every)
         self._camera = FolderCamera(Path(config.camera.source), config.node.zone)
         self._slots = Slots(config.schedule.every)
         self._waiting: list[Slot] = []
@@ -64,10 +72,10 @@ class FolderIntake:
             else:
                 self._waiting.append(slot)
         for place, (slot, batch) in enumerate(ready, 1):
-            finding = self._count(slot, batch, more_follow=place < len(ready))
-            if self._stop.is_set():
-                return
-            yield finding
+            for finding in (self._follow_slide if self._slide else self._count)(slot, batch):
+                if self._stop.is_set():
+                    return
+                yield replace(finding, more_follow=place < len(ready))
         self._note_faults(photos, now)
 
     def _note_faults(self, photos: list[Photo], now: datetime) -> None:
@@ -80,53 +88,76 @@ class FolderIntake:
         if not self._camera.folder.is_dir():
             fault = f"the folder {self._camera.folder} is gone."
         self.faults = {"camera": fault} if fault else {}
+        if self._slide and self._slide.full:
+            self.faults["tape"] = FULL
 
-    def _read(self, photo: Photo) -> tuple[bytes | None, Scan | InputError | None]:
-        """The content's digest, and its scan unless that content was counted before."""
-        digest = None
+    def _read(
+        self, numbered: tuple[int, Photo]
+    ) -> tuple[bytes | None, Field | Fault | InputError | None]:
+        """The content's digest, and its field unless that content was counted before."""
+        (number, photo), digest = numbered, None
         try:
             data = read_file(photo.path)
             digest = hashlib.sha256(data).digest()[:16]
             if self._history.has_seen(digest):
                 return digest, None
-            frame = decode_frame(data, photo.path)
-            return digest, scan_field(self._detector, frame, self._config.camera.um_per_px)
+            keep = number < self._config.evidence.frames
+            return digest, self._counter.read(decode_frame(data, photo.path), keep=keep, file=data)
         except InputError as error:
             return digest, error
 
-    def _count(self, slot: Slot, photos: list[Photo], *, more_follow: bool) -> Finding:
-        scan, digests, reason = Scan(self._detector.hash), set(), None
-        until_stopped = itertools.takewhile(lambda _: not self._stop.is_set(), photos)
-        results = self._detector.each(self._read, until_stopped)
+    def _fields(
+        self, slot: Slot, photos: list[Photo], digests: set[bytes]
+    ) -> Iterator[Field | Fault]:
+        """The fields that are new, while `digests` gathers what has been dealt with."""
+        until_stopped = itertools.takewhile(lambda _: not self._stop.is_set(), enumerate(photos))
+        results = self._counter.detector.each(self._read, until_stopped)
         for (digest, result), photo in zip(results, photos, strict=False):
             if isinstance(result, InputError):
                 if photo.unchanged_s < PATIENCE_S:
                     self._waiting.append(slot)
                     continue
                 log.warning("Not counted: %s", result)
-                reason = "no photo could be read"
                 if digest is None:
                     self._passed_over[photo.key] = f"{result}."
                     continue
-                result = Scan(self._detector.hash, rejected=1)
-            if result is not None and digest not in digests:
-                scan += result
-            digests |= {digest, photo.key}
+                result = "unreadable"
+            new = digest not in digests
+            digests.update(filter(None, (digest, photo.key)))
+            if new and result is not None:
+                yield result
 
+    def _follow_slide(self, slot: Slot, photos: list[Photo]) -> Iterator[Finding]:
+        digests: set[bytes] = set()
+        stored: set[bytes] = set()
+        for field in self._fields(slot, photos, digests):
+            assert self._slide
+            yield replace(self._slide.take(field, slot, None, []), digests=tuple(digests - stored))
+            stored |= digests
+        yield Finding(
+            slot, Counted(Scan(self._counter.detector.hash)), 0, digests=tuple(digests - stored)
+        )
+
+    def _count(self, slot: Slot, photos: list[Photo]) -> Iterator[Finding]:
+        digests: set[bytes] = set()
+        counted, reason = self._counter.add_up(self._fields(slot, photos, digests)), None
         earlier = self._history.sample_at(slot.start)
-        imaged_mm2 = scan.imaged_mm2 + (earlier.scan.imaged_mm2 if earlier else 0)
-        if scan.usable and imaged_mm2 > (deposit_mm2 := self._config.trap.deposit_mm2):
+        imaged_mm2 = counted.scan.imaged_mm2 + (earlier.scan.imaged_mm2 if earlier else 0)
+        if counted.scan.usable and (excess := self._config.trap.refuses_area(imaged_mm2)):
             reason = (
-                f"the photos of {slot.end:%Y-%m-%d %H:%M:%S} UTC cover {imaged_mm2:.1f} mm² of a "
-                f"{deposit_mm2:g} mm² deposit. Check trap.deposit_mm2, camera.um_per_px and the "
-                "photos' times, then restart to count them."
+                f"the photos of {slot.end:%Y-%m-%d %H:%M:%S} UTC {excess} and the photos' times, "
+                "then restart to count them."
             )
             self._passed_over |= {photo.key: reason for photo in photos if photo.key in digests}
-            scan, digests = Scan(self._detector.hash), set()
-        return Finding(slot, scan, slot.seconds, reason, tuple(filter(None, digests)), more_follow)
+            counted, digests = Counted(Scan(self._counter.detector.hash)), set()
+        yield Finding(slot, counted, slot.seconds, reason, digests=tuple(digests))
 
     def done_until(self, now: datetime) -> datetime:
-        return min([self._slots.just_ended(now).start, *(slot.start for slot in self._waiting)])
+        held = [self._slide.held_from(now)] if self._slide else []
+        return min([self._slots.just_ended(now).start, *(s.start for s in self._waiting), *held])
+
+    def close(self) -> None:
+        """There is nothing to release."""
 
     def next_look(self, now: datetime) -> datetime:
         wait_s = max(_LOOK_EVERY_S, self._listing_s / _LISTING_SHARE)

@@ -1,24 +1,28 @@
-"""What the daemon needs of a source of frames, and the counting that all sources share."""
+"""What the daemon needs of a source of frames."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from trapwatch.aerobiology.samples import Scan, Slot, Tally
-from trapwatch.vision.detector import Detector, owned_by_field
-from trapwatch.vision.images import Frame
+from trapwatch.aerobiology.samples import Slot
+from trapwatch.vision.fields import Counted
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Fields to add to a slot's sample. `digests` are stored with them, so none counts twice."""
+    """Fields to add to a slot's sample.
+
+    `digests` and `state` are stored in the same transaction, so that nothing counts twice.
+    """
 
     slot: Slot
-    scan: Scan
-    pump_s: float
+    counted: Counted
+    exposed_s: float
     reason: str | None = None
+    flags: tuple[str, ...] = ()
     digests: tuple[bytes, ...] = ()
+    state: Mapping[str, str] = field(default_factory=dict)
     more_follow: bool = False
 
 
@@ -34,13 +38,5 @@ class Intake(Protocol):
     def next_look(self, now: datetime) -> datetime:
         """When to call `collect` again."""
 
-
-def scan_field(detector: Detector, frame: Frame, um_per_px: float) -> Scan:
-    counts = detector.counts(owned_by_field(detector.detect(frame, um_per_px), frame, um_per_px))
-    area_mm2 = frame.shape[0] * frame.shape[1] * um_per_px**2 / 1e6
-    tallies = {
-        name: Tally(counts[name], card.expected_false(area_mm2, counts), card.validated)
-        for name in detector.species
-        for card in [detector.card.classes[name]]
-    }
-    return Scan(detector.hash, usable=1, imaged_mm2=area_mm2, tallies=tallies)
+    def close(self) -> None:
+        """Leave the instrument safe. Called at every exit, and before a pause."""

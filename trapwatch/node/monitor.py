@@ -39,7 +39,9 @@ class Monitor:
         backlogs = {courier: courier.outbox.backlog() for courier in self._post.couriers}
         condition = instrument.Condition(
             now=now,
-            every=self._config.schedule.every,
+            lag=self._config.lag,
+            timetable=self._config.timetable,
+            latest_scans=self._history.latest_scans(3),
             measured_at=max(measured_at or began, began),
             recorded_until=recorded_until,
             disk_free_mb=shutil.disk_usage(self._config.node.state_dir).free // 10**6,
@@ -71,5 +73,6 @@ class Monitor:
             leaf_wet=readings[-1].wet if readings else None,
         )
         with self._db.transaction():
+            self._db.remember("health", health.model_dump_json())
             self._alerting.judge_instrument(troubles, now)
             self._post.queue("health", health, now)

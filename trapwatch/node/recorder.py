@@ -2,22 +2,25 @@
 
 import logging
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from trapwatch.aerobiology.samples import Exposure, Sample, Scan, Slot
-from trapwatch.config import SIMULATED, Config
+from trapwatch.config import Config
 from trapwatch.delivery.messages import SampleMessage
 from trapwatch.node.alerting import Alerting
 from trapwatch.node.clock import Slots
 from trapwatch.node.intake import Finding
 from trapwatch.node.post import Post
 from trapwatch.store.database import Database
+from trapwatch.store.evidence import Evidence
 from trapwatch.store.history import History
+from trapwatch.vision.fields import Counted
 
 log = logging.getLogger(__name__)
 
 # After a longer absence, such as a clock that starts in 1970, the older slots make one gap.
 _MOST_GAPS = 2000
+_BEHIND_AN_ALERT = timedelta(hours=24)
 
 
 class Recorder:
@@ -27,29 +30,38 @@ class Recorder:
         self._config, self._model, self._db = config, model, database
         self._alerting, self._post = alerting, post
         self._history, self._slots = History(database), Slots(config.schedule.every)
+        self._evidence = Evidence(database, config.node.state_dir)
 
     def record(self, finding: Finding, now: datetime) -> None:
-        earlier = self._history.sample_at(finding.slot.start)
+        earlier, scan = self._history.sample_at(finding.slot.start), finding.counted.scan
         sample = self._new(finding)
         if earlier:
-            base = earlier if earlier.air_m3 else sample
             sample = replace(
-                base,
+                earlier if earlier.scan.usable else sample,
                 node=earlier.node,
-                scan=earlier.scan + finding.scan,
+                scan=earlier.scan + scan,
                 revision=earlier.revision + 1,
             )
-        if sample.air_m3:
-            sample = replace(sample, reason=None)
-        news = finding.scan.usable or finding.scan.rejected or finding.reason
+        news = scan.usable or scan.rejected or finding.reason
         unchanged = earlier and replace(sample, revision=earlier.revision) == earlier
         with self._db.transaction():
             self._history.mark_seen(finding.digests)
+            for key, value in finding.state.items():
+                self._db.remember(key, value)
             if news and not unchanged:
                 self._save(sample, now)
-            if not finding.more_follow:
-                self._alerting.judge_spores(now)
-        if finding.scan.usable:
+            for kind, jpegs in (
+                ("crops", finding.counted.crops),
+                ("frames", finding.counted.frames),
+            ):
+                um_per_px = self._config.camera.um_per_px
+                self._evidence.keep(sample.slot.start, sample.revision, kind, jpegs, um_per_px)
+            if not finding.more_follow and self._alerting.judge_spores(now):
+                self._evidence.prize(now - _BEHIND_AN_ALERT - self._slots.every)
+            self._evidence.prune(int(self._config.evidence.max_mb * 1e6))
+        if sample.reason and news:
+            log.warning("%s is a gap: %s", sample.id, sample.reason)
+        elif scan.usable:
             found = [f"{t.count} {name}" for name, t in sample.scan.tallies.items() if t.count]
             log.info(
                 "%s: %d fields, %s", sample.id, sample.scan.usable, ", ".join(found) or "no spores"
@@ -69,20 +81,25 @@ class Recorder:
                 if sample := self._history.sample_at(start):
                     start = sample.slot.end
                     continue
-                gap = Finding(Slot(start, end), Scan(self._model), 0, "no frame was taken")
-                self._save(self._new(gap), now)
+                slot, empty = Slot(start, end), Counted(Scan(self._model))
+                if slot.seconds > 86400 or self._config.timetable.is_open(slot.middle):
+                    self._save(self._new(Finding(slot, empty, 0, "no frame was taken")), now)
                 start = end
             self._db.remember("recorded_until", start.isoformat())
 
     def _new(self, finding: Finding) -> Sample:
-        trap = self._config.trap
+        trap, scan, reason = self._config.trap, finding.counted.scan, finding.reason
+        if scan.usable:
+            reason = None
+        elif scan.rejected:
+            reason = f"no usable frame: {', '.join(scan.rejected).replace('_', ' ')}"
         return Sample(
             self._config.node.id,
             finding.slot,
-            Exposure(trap.flow_l_per_min, finding.pump_s, trap.deposit_mm2),
-            finding.scan,
-            finding.reason,
-            simulated=self._config.camera.source == SIMULATED,
+            Exposure(finding.exposed_s, trap.flow_l_per_min, trap.deposit_mm2),
+            scan,
+            reason,
+            flags=finding.flags + ("simulated",) * (self._config.camera.kind == "simulated"),
         )
 
     def _save(self, sample: Sample, now: datetime) -> None:

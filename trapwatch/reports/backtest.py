@@ -3,13 +3,13 @@
 import calendar
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timezone, tzinfo
 from functools import partial
 
 from trapwatch.aerobiology.alerts import Alert
 from trapwatch.aerobiology.episodes import Watcher
 from trapwatch.aerobiology.rules import DAY_S, Rules
 from trapwatch.aerobiology.series import Series
+from trapwatch.config import Config
 from trapwatch.reports.daily_table import DailyTable
 from trapwatch.store.history import History
 
@@ -20,6 +20,7 @@ class Replay:
     series: Series
     rules: Rules
     alerts: list[Alert]
+    unit: str = "m³"
 
     @property
     def episodes(self) -> list[list[Alert]]:
@@ -44,18 +45,17 @@ def replay_table(
             series = Series.of(
                 [(end, value * air_m3, air_m3, false_per_m3 * air_m3, DAY_S) for end, value in ends]
             )
-            watcher = Watcher(site, species, rules[species], timezone.utc)
+            watcher = Watcher(site, species, rules[species])
             replays.append(Replay(species, series, watcher.rules, list(watcher.replay(series))))
     return replays
 
 
-def replay_history(
-    history: History, node: str, rules: Mapping[str, Rules], zone: tzinfo
-) -> list[Replay]:
+def replay_history(history: History, config: Config, rules: Mapping[str, Rules]) -> list[Replay]:
     replays = []
     for species, own in rules.items():
         if own.enabled and len(series := history.series(species)):
-            watcher = Watcher(node, species, own, zone, history.validated(species))
+            watcher = config.watcher(species, own, validated=history.validated(species))
             alerts = watcher.replay(series, partial(history.suited_infection, species))
-            replays.append(Replay(species, series, own, list(alerts)))
+            unit = "cm²/day" if watcher.passive else "m³"
+            replays.append(Replay(species, series, watcher.rules, list(alerts), unit))
     return replays

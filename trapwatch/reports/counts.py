@@ -15,9 +15,11 @@ from trapwatch.image_files import images_under
 from trapwatch.reports.spreadsheet import csv_rows
 from trapwatch.vision.detections import Detections
 from trapwatch.vision.detector import Detector
+from trapwatch.vision.fields import is_overloaded
 from trapwatch.vision.finder import RAW_SCORE
 from trapwatch.vision.images import read_frame
 from trapwatch.vision.overlay import overlay
+from trapwatch.vision.quality import inspect
 
 _OVERLAY_SUFFIX = ".counted.jpg"
 
@@ -27,6 +29,7 @@ class CountedFile:
     path: Path
     counts: Counter[str]
     found: Detections
+    flag: str | None
 
     def as_json(self, detector: Detector, *, raw: bool) -> dict[str, object]:
         scores = self.found.class_scores
@@ -43,7 +46,12 @@ class CountedFile:
             for row, class_id in listed
             for name in [detector.classes[class_id]]
         ]
-        return {"file": str(self.path), "counts": self.counts, "detections": detections}
+        whole: dict[str, object] = {
+            "file": str(self.path),
+            "counts": self.counts,
+            "detections": detections,
+        }
+        return whole | {"flag": self.flag} if self.flag else whole
 
 
 def list_pictures(paths: Sequence[Path], overlays: Path | None) -> list[Path]:
@@ -84,7 +92,9 @@ def count_files(
             target.parent.mkdir(parents=True, exist_ok=True)
             picture = overlay(frame, spores, detector.classes)
             target.write_bytes(cv2.imencode(".jpg", picture)[1].tobytes())
-        return CountedFile(path, detector.counts(spores), found if raw else spores)
+        look = inspect(frame, um_per_px)
+        flag = look.fault or ("overloaded" if is_overloaded(look, spores, frame) else None)
+        return CountedFile(path, detector.counts(spores), found if raw else spores, flag)
 
     return detector.each(count, files)
 
@@ -92,5 +102,7 @@ def count_files(
 @contextlib.contextmanager
 def counts_csv(path: Path, species: Sequence[str]) -> Iterator[Callable[[CountedFile], None]]:
     with csv_rows(path) as write:
-        write(["file", *species])
-        yield lambda file: write([str(file.path), *(file.counts[name] for name in species)])
+        write(["file", *species, "flag"])
+        yield lambda file: write(
+            [str(file.path), *(file.counts[name] for name in species), file.flag]
+        )

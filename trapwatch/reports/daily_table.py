@@ -15,6 +15,8 @@ from trapwatch.reports.cells import MISSING, Cell, is_date, is_number, read_date
 MAX_BYTES = 20_000_000
 _MOST_LINES_ABOVE = 50
 
+_UNIT = re.compile(r"\W*(?:\w*\.? ?(?:/|per )? ?m\W*[3³])?\W*", re.IGNORECASE)
+
 _Row = tuple[int, list[str]]
 
 
@@ -48,7 +50,7 @@ def _layout(text: str) -> tuple[str, int, int]:
                     return separator, place, column
     raise InputError(
         "found no header row with dated rows under it. Expected a column of dates such as "
-        "2026-07-31, and a column of spores/m³ for each species"
+        "2026-07-31 (not day numbers), and a column of spores/m³ for each species"
     )
 
 
@@ -56,6 +58,9 @@ def _parse(text: str, date_order: str | None, decimal: str | None) -> DailyTable
     separator, first, date_column = _layout(text)
     rows = _rows(text, separator)
     header, body = rows[first - 1][1], rows[first:]
+    names = header[:date_column] + header[date_column + 1 :]
+    if first > 1 and all(_UNIT.fullmatch(name) for name in names) and any(rows[first - 2][1][1:]):
+        header = rows[first - 2][1]
     # Totals and notes below the table, and the header repeated on a new page.
     while not re.match(r"\W*\w*\W*\d", "".join(body[-1][1][date_column : date_column + 1])):
         body.pop()
@@ -80,7 +85,7 @@ def _parse(text: str, date_order: str | None, decimal: str | None) -> DailyTable
         given = [(day, cell) for day, cell in given if cell.text.lower() not in MISSING]
         name = " ".join(heading.split())
         name = next((known for known in DISEASES if re.match(rf"{known}\b", name.lower())), name)
-        if column == date_column or not given or (column < date_column and not name):
+        if column == date_column or (not name and (column < date_column or not given)):
             continue
         if not name or not any(is_number(cell.text) for _, cell in given):
             ignored.append(name or f"column {column + 1}")

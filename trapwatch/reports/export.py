@@ -22,42 +22,54 @@ def _local_date(period: Period, zone: tzinfo) -> date:
     return period.slot.start.astimezone(zone).date()
 
 
-def _long_table(spans: Iterable[Period], species: Sequence[str], zone: tzinfo) -> Iterator[Row]:
+def _label(species: str, config: Config) -> str:
+    """The mean of some hours must never pass for a daily mean."""
+    return f"{species} ({config.timetable} only)" if config.schedule.windows else species
+
+
+def _units(config: Config) -> tuple[str, str]:
+    return ("cm2_days", "per_cm2_day") if config.trap.passive else ("air_m3", "per_m3")
+
+
+def _long_table(spans: Iterable[Period], species: Sequence[str], config: Config) -> Iterator[Row]:
     """A row for each period and species. With no measurement, the figures are blank."""
     yield (
-        *("start", "end", "species", "coverage", "complete"),
-        *("count", "air_m3", "per_m3", "low", "high", "validated"),
+        *("start", "end", "hours", "species", "coverage", "complete"),
+        *("count", *_units(config), "low", "high", "lower_bound", "validated"),
     )
+    zone, hours = config.node.zone, str(config.timetable) or "all"
     for period in spans:
         times = [time.astimezone(zone).isoformat() for time in (period.slot.start, period.slot.end)]
         for name in species:
             total, coverage = period.totals[name], period.coverage(name)
-            figures: list[object] = [None] * 6
-            if total.air_m3:
-                level = concentration(total.tally.count, total.air_m3)
-                measures = map(_rounded, (total.air_m3, level.per_m3, level.low, level.high))
-                figures = [total.tally.count, *measures, total.tally.validated]
-            yield *times, name, round(coverage, 4), coverage >= COMPLETE_COVERAGE, *figures
+            figures: list[object] = [None] * 7
+            if total.examined:
+                level = concentration(total.tally.count, total.examined)
+                measures = map(_rounded, (total.examined, level.per_m3, level.low, level.high))
+                figures = [total.tally.count, *measures, total.lower_bound, total.tally.validated]
+            yield *times, hours, name, round(coverage, 4), coverage >= COMPLETE_COVERAGE, *figures
 
 
-def _wide_table(days: Iterable[Period], species: Sequence[str], zone: tzinfo) -> Iterator[Row]:
+def _wide_table(days: Iterable[Period], species: Sequence[str], config: Config) -> Iterator[Row]:
     """Date × species, for AeRobiology. It has no room for a flag, so an incomplete day is blank."""
-    yield "date", *species
+    yield "date", *(_label(name, config) for name in species)
     for day in days:
-        yield _local_date(day, zone), *(_rounded(day.complete_mean(name)) for name in species)
+        means = (_rounded(day.complete_mean(name)) for name in species)
+        yield _local_date(day, config.node.zone), *means
 
 
 def _summary(
     days: Iterable[Period],
     detected: Mapping[str, set[date]],
-    zone: tzinfo,
+    config: Config,
     *,
     one_season: bool,
 ) -> Iterator[Row]:
     """A row for each calendar year and species. Only complete days make peak and integral."""
+    zone, unit = config.node.zone, _units(config)[1]
     yield (
         *("from", "to", "species", "complete_days", "incomplete_days"),
-        *("first_detection", "peak_date", "peak_per_m3", "integral_spore_days_per_m3"),
+        *("first_detection", "peak_date", f"peak_{unit}", f"integral_days_{unit}"),
     )
     for _, group in itertools.groupby(days, lambda d: one_season or _local_date(d, zone).year):
         season = {_local_date(day, zone): day for day in group}
@@ -69,7 +81,13 @@ def _summary(
             }
             peak = max(means, key=means.__getitem__, default=None)
             yield (
-                *(min(season), max(season), name, len(means), len(season) - len(means)),
+                *(
+                    min(season),
+                    max(season),
+                    _label(name, config),
+                    len(means),
+                    len(season) - len(means),
+                ),
                 min(days_found & season.keys(), default=None),
                 peak if peak and means[peak] else None,
                 _rounded(means[peak]) if peak else None,
@@ -85,16 +103,16 @@ def export_rows(
     by = "day" if shape in ("table", "summary") else shape
     chosen = (
         period
-        for period in periods(history.samples(), by, zone)
+        for period in periods(history.samples(), by, config.timetable)
         if (since or date.min) <= _local_date(period, zone) <= (until or date.max)
     )
     if shape == "table":
-        return _wide_table(chosen, species, zone)
+        return _wide_table(chosen, species, config)
     if shape != "summary":
-        return _long_table(chosen, species, zone)
+        return _long_table(chosen, species, config)
     detected = {}
     for name in species:
         series = history.series(name)
         found = present(series, config.alerts.rules_for(name).min_count) & (series.count > 0)
         detected[name] = {utc(end - 1).astimezone(zone).date() for end in series.end_s[found]}
-    return _summary(chosen, detected, zone, one_season=bool(since or until))
+    return _summary(chosen, detected, config, one_season=bool(since or until))

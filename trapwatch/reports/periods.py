@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta, timezone, tzinfo
+from functools import cached_property
 
 from trapwatch.aerobiology.samples import Sample, Slot, Tally
+from trapwatch.aerobiology.windows import Timetable
 from trapwatch.errors import InputError
 
 # A period that was sampled for less of its time than this is incomplete.
@@ -17,30 +19,37 @@ class Total:
     """One species over one period."""
 
     tally: Tally = field(default_factory=lambda: Tally(0))
-    air_m3: float = 0.0
+    examined: float = 0.0
     sampled_s: float = 0.0
+    lower_bound: bool = False
 
 
 @dataclass(frozen=True)
 class Period:
     slot: Slot
+    timetable: Timetable
     totals: defaultdict[str, Total] = field(default_factory=lambda: defaultdict(Total))
 
     def add(self, sample: Sample) -> None:
-        air_m3 = sample.air_m3 or 0.0
         for species, tally in sample.scan.tallies.items():
             total = self.totals[species]
             total.tally += tally
-            total.air_m3 += air_m3
-            total.sampled_s += sample.exposure.pump_s
+            total.examined += sample.examined or 0.0
+            total.lower_bound |= bool(sample.scan.overloaded)
+            total.sampled_s += sample.exposure.seconds
 
     def coverage(self, species: str) -> float:
-        return min(self.totals[species].sampled_s / self.slot.seconds, 1.0)
+        """The share of the period's scheduled time that was sampled."""
+        return min(self.totals[species].sampled_s / self._scheduled_s, 1.0)
+
+    @cached_property
+    def _scheduled_s(self) -> float:
+        return self.timetable.open_s(self.slot) or self.slot.seconds
 
     def complete_mean(self, species: str) -> float | None:
         total = self.totals[species]
         complete = self.coverage(species) >= COMPLETE_COVERAGE
-        return total.tally.count / total.air_m3 if complete else None
+        return total.tally.count / total.examined if complete else None
 
 
 def _holding(moment: datetime, by: str, zone: tzinfo) -> Slot:
@@ -53,25 +62,25 @@ def _holding(moment: datetime, by: str, zone: tzinfo) -> Slot:
     return Slot(*(midnight.astimezone(timezone.utc) for midnight in midnights))
 
 
-def periods(samples: Iterable[Sample], by: str, zone: tzinfo) -> Iterator[Period]:
+def periods(samples: Iterable[Sample], by: str, timetable: Timetable) -> Iterator[Period]:
     """Each sample, hour or day from the first measurement to the last, measured or not.
 
-    A sample belongs to the period that holds its middle.
+    A sample belongs to the period that holds its middle. One of over an hour stays whole.
     """
-    period = None
+    period, zone = None, timetable.zone
     for sample in samples:
-        if by == "sample":
-            (alone := Period(sample.slot)).add(sample)
-            yield alone
-        elif sample.air_m3:
-            if sample.slot.seconds > (3600 if by == "hour" else 86400):
-                raise InputError(f"sample {sample.id} spans more than one {by}; use --by sample")
-            middle = sample.slot.start + (sample.slot.end - sample.slot.start) / 2
-            period = period or Period(_holding(middle, by, zone))
-            while middle >= period.slot.end:
+        if by == "sample" or (by == "hour" and sample.examined and sample.slot.seconds > 3600):
+            yield from [period] if period else []
+            period = Period(sample.slot, timetable)
+            period.add(sample)
+        elif sample.examined:
+            if sample.slot.seconds > 25 * 3600:
+                raise InputError(f"sample {sample.id} spans more than one day; use --by sample")
+            period = period or Period(_holding(sample.slot.middle, by, zone), timetable)
+            while sample.slot.middle >= period.slot.end:
                 yield period
                 after = _holding(period.slot.end + timedelta(minutes=30), by, zone)
-                period = Period(Slot(period.slot.end, after.end))
+                period = Period(Slot(period.slot.end, after.end), timetable)
             period.add(sample)
     if period:
         yield period

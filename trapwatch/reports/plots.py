@@ -23,7 +23,8 @@ def _daily_per_m3(series: Series) -> Values:
 def text_plot(replay: Replay) -> Iterator[str]:
     """Bars on a log scale, a line for each year, over a line that marks the episodes."""
     series, per_m3 = replay.series, _daily_per_m3(replay.series)
-    heights = (np.log1p(per_m3) / np.log1p(max(per_m3.max(), 10)) * (len(_BARS) - 1)).round()
+    top = max(per_m3.max(), 10)
+    heights = (np.log1p(per_m3) / np.log1p(top) * (len(_BARS) - 1)).round()
     times = series.end_s - 1
     spans = [
         (
@@ -39,7 +40,7 @@ def text_plot(replay: Replay) -> Iterator[str]:
         (y.astype("datetime64[s]").astype(int), (y + 1).astype("datetime64[s]").astype(int))
         for y in np.unique(years)
     ]
-    yield f"{replay.species} (█ is {max(per_m3.max(), 10):,.0f}/m³, log scale; ━ is an episode)"
+    yield f"{replay.species} (█ is {top:,.0f}/{replay.unit}, log scale; ━ is an episode)"
     for first, last in pages if long else [(times[0], times[-1] + 1)]:
         shown = (times >= first) & (times < last)
         columns = _COLUMNS if long else min(_COLUMNS, len(times))
@@ -74,16 +75,16 @@ def save_plot(replays: Sequence[Replay], path: Path) -> None:
         times = np.insert(series.end_s, breaks, series.end_s[breaks - 1]).astype("datetime64[s]")
         per_m3 = np.insert(_daily_per_m3(series), breaks, np.nan)
         axes.plot(times, per_m3, color="#222222", linewidth=0.7, marker=".", markersize=1)
+        axes.set_yscale("symlog", linthresh=1)
+        axes.set_ylim(0, 2 * max(np.nanmax(per_m3), 50))
         axes.axhline(replay.rules.level_per_m3, color="#777777", linewidth=0.7, linestyle="--")
         for steps in replay.episodes:
             ends = [*(step.time for step in steps[1:]), utc(series.end_s[-1])]
             for step, end in zip(steps, ends, strict=True):
                 if step.state != "cleared":
                     axes.axvspan(step.time, end, color=_COLOURS[step.severity], alpha=0.55, lw=0)
-        axes.set_yscale("symlog", linthresh=1)
-        axes.set_ylim(bottom=0)
         axes.set_title(replay.species, loc="left", fontsize=10, parse_math=False)
-        axes.set_ylabel("per m³")
+        axes.set_ylabel(f"per {replay.unit}")
     key = [Patch(color=colour, alpha=0.55, label=name) for name, colour in _COLOURS.items()]
     figure.legend(handles=key, loc="outside upper right", ncols=len(key), frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)

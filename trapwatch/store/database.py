@@ -1,8 +1,8 @@
 """Opens the database, and shares it between threads."""
 
 import contextlib
-import fcntl
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from trapwatch.errors import InputError
+from trapwatch.store.turns import Lock
 
 FILE = "trapwatch.db"
 VERSION = 1
@@ -18,8 +19,8 @@ VERSION = 1
 class Database:
     """One connection, which a thread holds for a statement or for a whole transaction."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: sqlite3.Connection, *, writes: bool) -> None:
+        self._connection, self._begin = connection, "BEGIN IMMEDIATE" if writes else "BEGIN"
         self._lock = threading.RLock()
 
     def query(self, sql: str, *values: object) -> list[Any]:
@@ -37,7 +38,7 @@ class Database:
             if self._connection.in_transaction:
                 yield
                 return
-            self._connection.execute("BEGIN")
+            self._connection.execute(self._begin)
             with self._connection:
                 yield
 
@@ -65,10 +66,11 @@ def _opened(path: Path, mode: str) -> Iterator[Database]:
         connection = sqlite3.connect(
             f"{path.absolute().as_uri()}?mode={mode}",
             uri=True,
+            timeout=60,
             isolation_level=None,
             check_same_thread=False,
         )
-        with contextlib.closing(Database(connection)) as database:
+        with contextlib.closing(Database(connection, writes=mode != "ro")) as database:
             [(version,)] = database.query("PRAGMA user_version")
             if version > VERSION:
                 raise InputError(f"{path}: format {version} needs a newer trapwatch")
@@ -85,20 +87,29 @@ def _opened(path: Path, mode: str) -> Iterator[Database]:
 
 
 @contextlib.contextmanager
+def open_for_command(state_dir: Path) -> Iterator[Database]:
+    """To write, beside a daemon if there is one. It is created if need be."""
+    try:
+        state_dir.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=state_dir).close()
+    except OSError as error:
+        raise InputError(
+            f"node.state_dir: cannot write in {state_dir}: {error.strerror}"
+        ) from error
+    with _opened(state_dir / FILE, "rwc") as database:
+        yield database
+
+
+@contextlib.contextmanager
 def open_for_daemon(state_dir: Path) -> Iterator[Database]:
-    """Create the database if need be, and refuse a second daemon."""
-    with contextlib.ExitStack() as stack:
+    lock = Lock(state_dir, "daemon")
+    with open_for_command(state_dir) as database:
+        if not lock.take():
+            raise InputError(f"node.state_dir: another trapwatch runs on {state_dir}")
         try:
-            state_dir.mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context((state_dir / "lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise InputError(f"node.state_dir: another trapwatch runs on {state_dir}") from error
-        except OSError as error:
-            raise InputError(
-                f"node.state_dir: cannot write in {state_dir}: {error.strerror}"
-            ) from error
-        yield stack.enter_context(_opened(state_dir / FILE, "rwc"))
+            yield database
+        finally:
+            lock.release()
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """The record: samples, alerts and weather."""
 
+import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
@@ -11,16 +13,17 @@ from trapwatch.store.database import Database
 
 _EVER = utc(-(2**33)), utc(2**35)
 _SAMPLES = """
-    SELECT start_s, end_s, node, reason, revision, simulated, flow_l_per_min, pump_s, deposit_mm2,
-           model, usable, rejected, imaged_mm2
+    SELECT start_s, end_s, node, reason, revision, flags, exposed_s, flow_l_per_min, deposit_mm2,
+           model, usable, imaged_mm2, overloaded, rejected
     FROM samples WHERE start_s >= ? ORDER BY start_s LIMIT ?
 """
+# A lower bound can raise an alert, but its time does not count towards clearing one.
 _SUM_HOUR = """
     INSERT OR REPLACE INTO hours
-    SELECT species, ?1, max(end_s), sum(count), sum(air_m3), sum(expected_false),
-           sum(end_s - start_s)
+    SELECT species, ?1, max(end_s), sum(count), sum(examined), sum(expected_false),
+           sum(exposed_s * (overloaded = 0))
     FROM samples JOIN counts USING (start_s)
-    WHERE air_m3 IS NOT NULL AND end_s > ?2 AND end_s <= ?3
+    WHERE examined IS NOT NULL AND end_s > ?2 AND end_s <= ?3
     GROUP BY species
 """
 
@@ -45,10 +48,11 @@ class History:
             )
             self._db.query("DELETE FROM counts WHERE start_s = ?", start_s)
             self._db.query(
-                f"INSERT OR REPLACE INTO samples VALUES ({', '.join('?' * 15)})",
+                f"INSERT OR REPLACE INTO samples VALUES ({', '.join('?' * 16)})",
                 *(start_s, end_s, sample.id, sample.node, sample.revision, sample.reason),
-                *(sample.simulated, scan.model, air.flow_l_per_min, air.pump_s, air.deposit_mm2),
-                *(scan.imaged_mm2, scan.usable, scan.rejected, sample.air_m3),
+                *(" ".join(sample.flags), air.seconds, air.flow_l_per_min, air.deposit_mm2),
+                *(scan.model, scan.usable, scan.imaged_mm2, scan.overloaded),
+                *(json.dumps(scan.rejected), sample.examined),
             )
             self._db.for_each(
                 "INSERT INTO counts VALUES (?, ?, ?, ?, ?)",
@@ -64,9 +68,9 @@ class History:
         found = self._samples_from(_s(start), 1)
         return found[0] if found and found[0].slot.start == start else None
 
-    def samples(self) -> Iterator[Sample]:
-        """All of them, oldest first."""
-        start_s = _s(_EVER[0])
+    def samples(self, since: datetime = _EVER[0]) -> Iterator[Sample]:
+        """Oldest first."""
+        start_s = _s(since)
         while page := self._samples_from(start_s, 1000):
             yield from page
             start_s = _s(page[-1].slot.start) + 1
@@ -78,22 +82,27 @@ class History:
             "SELECT * FROM counts WHERE start_s BETWEEN ? AND ?", start_s, max(tallies, default=0)
         ):
             tallies[key][species] = Tally(count, false, bool(validated))
-        return [
-            Sample(
-                node,
-                Slot(utc(start), utc(end)),
-                Exposure(*rest[:3]),
-                Scan(*rest[3:], tallies=tallies[start]),  # type: ignore[misc]
-                reason,
-                revision,
-                bool(simulated),
-            )
-            for start, end, node, reason, revision, simulated, *rest in rows
-        ]
+        samples = []
+        for start, end, node, reason, revision, flags, *rest in rows:
+            model, usable, imaged_mm2, overloaded, rejected = rest[3:]
+            reasons = Counter[str](json.loads(rejected))
+            scan = Scan(model, usable, imaged_mm2, tallies[start], overloaded, reasons)
+            slot, exposure = Slot(utc(start), utc(end)), Exposure(*rest[:3])
+            samples.append(Sample(node, slot, exposure, scan, reason, revision, (*flags.split(),)))
+        return samples
+
+    def latest_scans(self, count: int) -> list[Scan]:
+        """Of the last samples that had any frame, newest first."""
+        rows = self._db.query(
+            "SELECT start_s FROM (SELECT * FROM samples ORDER BY start_s DESC LIMIT 2000)"
+            " WHERE usable OR rejected != '{}' LIMIT ?",
+            count,
+        )
+        return [self._samples_from(start_s, 1)[0].scan for (start_s,) in rows]
 
     def last_measured(self, until: datetime = _EVER[1]) -> datetime | None:
         [(end_s,)] = self._db.query(
-            "SELECT max(end_s) FROM samples WHERE air_m3 IS NOT NULL AND end_s <= ?",
+            "SELECT max(end_s) FROM samples WHERE examined IS NOT NULL AND end_s <= ?",
             _s(until),
         )
         return None if end_s is None else utc(end_s)
@@ -112,7 +121,7 @@ class History:
     ) -> Series:
         return Series.of(
             self._db.query(
-                "SELECT end_s, count, air_m3, expected_false, sampled_s FROM hours"
+                "SELECT end_s, count, examined, expected_false, sampled_s FROM hours"
                 " WHERE species = ? AND hour BETWEEN ? AND ? ORDER BY hour",
                 *(species, hour_of(_s(since)), hour_of(_s(until))),
             )

@@ -7,17 +7,18 @@ CREATE TABLE samples (
     node TEXT NOT NULL,
     revision INTEGER NOT NULL,
     reason TEXT,
-    simulated INTEGER NOT NULL,
+    flags TEXT NOT NULL,  -- separated by spaces
+    exposed_s REAL NOT NULL,
+    flow_l_per_min REAL,  -- NULL for a passive slide
+    deposit_mm2 REAL,
     model TEXT NOT NULL,
-    flow_l_per_min REAL NOT NULL,
-    pump_s REAL NOT NULL,
-    deposit_mm2 REAL NOT NULL,
-    imaged_mm2 REAL NOT NULL,
     usable INTEGER NOT NULL,
-    rejected INTEGER NOT NULL,
-    air_m3 REAL  -- NULL for a gap
+    imaged_mm2 REAL NOT NULL,
+    overloaded INTEGER NOT NULL,
+    rejected TEXT NOT NULL,  -- JSON: the number of fields for each reason
+    examined REAL  -- m³ of air, or cm² × days of a passive slide; NULL for a gap
 );
-CREATE INDEX measured_by_end ON samples (end_s) WHERE air_m3 IS NOT NULL;
+CREATE INDEX measured_by_end ON samples (end_s) WHERE examined IS NOT NULL;
 
 CREATE TABLE counts (
     start_s INTEGER NOT NULL REFERENCES samples,
@@ -34,9 +35,9 @@ CREATE TABLE hours (
     hour INTEGER NOT NULL,
     end_s INTEGER NOT NULL,
     count INTEGER NOT NULL,
-    air_m3 REAL NOT NULL,
+    examined REAL NOT NULL,
     expected_false REAL NOT NULL,
-    sampled_s INTEGER NOT NULL,
+    sampled_s REAL NOT NULL,
     PRIMARY KEY (species, hour)
 ) WITHOUT ROWID;
 
@@ -57,6 +58,15 @@ CREATE TABLE weather (
     humidity_pct REAL,
     leaf_wet INTEGER
 );
+
+CREATE TABLE evidence (
+    start_s INTEGER NOT NULL,
+    kind TEXT NOT NULL,  -- `crops` or `frames`
+    bytes INTEGER NOT NULL,
+    um_per_px REAL NOT NULL,
+    prized INTEGER NOT NULL,  -- an alert rests on it
+    PRIMARY KEY (start_s, kind)
+) WITHOUT ROWID;
 
 CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 

@@ -1,7 +1,7 @@
 """An endless supply of class-balanced training crops."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.random import Generator
 from trapwatch.aerobiology.species import DEBRIS
 from trapwatch.devices.simulator import drawing
 from trapwatch.devices.simulator.sprites import Sprite, bounds, rotation
-from trapwatch.training.cutouts import Cutout, cut_out, lone_objects
+from trapwatch.training.cutouts import Cutout, cut_out, lone_objects, trace
 from trapwatch.training.datasets import LabelledFrame, LabelledSet
 from trapwatch.training.optics import another_microscope
 from trapwatch.vision.detections import Floats, area, intersection
@@ -19,9 +19,14 @@ from trapwatch.vision.images import Frame, read_frame
 from trapwatch.vision.prepare import BACKGROUND_LEVEL, level_background, resize, scaled_size
 
 CROP_PX = 256
+_CORNERS = CROP_PX * np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
+_LEAST_SHOWN = 0.04
 _CACHE_BYTES = 2_000_000_000
-_CUTOUTS_PER_CLASS = 600
+_MOST_CUTOUTS_ALIKE = 600
+_COMMON = 100
 _DRAWN_PER_CLASS = 150
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class _Source:
     um_per_px: float
     size: tuple[int, int]
     xyxy: Floats
+    outlines: list[Floats]
     class_ids: list[int]
     labelled: Floats
     pixels: Frame | None
@@ -44,9 +50,14 @@ class _Crop:
     boxes: list[Floats] = field(default_factory=list)
     class_ids: list[int] = field(default_factory=list)
 
-    def add(self, box: Floats, class_id: int) -> None:
-        seen = np.clip(box, 0, CROP_PX)
-        if area(seen) >= 0.2 * area(box) and (seen[2:] - seen[:2]).min() >= 3:
+    def add(self, outline: Floats, class_id: int) -> None:
+        """Box what shows of it. Even a tip counts, as the rule for a field's edges needs."""
+        shown, corners = cv2.intersectConvexConvex(outline, _CORNERS)
+        # The corner of a mere box may show nothing of the object.
+        if shown <= (_LEAST_SHOWN if len(outline) > 4 else 0.2) * cv2.contourArea(outline):
+            return
+        seen = bounds(np.asarray(corners, np.float32)[:, 0])
+        if (seen[2:] - seen[:2]).min() >= 3:
             self.boxes.append(seen)
             self.class_ids.append(class_id)
 
@@ -56,13 +67,37 @@ class _Crop:
         return bool((shared <= 0.25 * np.minimum(area(others), area(box))).all())
 
 
+class _Pool(Generic[_Item]):
+    """Gives each class the same share, and within it each size that is not rare.
+
+    Otherwise the few long bipolaris are swamped by exserohilum, and are taken for it.
+    """
+
+    def __init__(self) -> None:
+        self._classes: dict[object, dict[int, list[_Item]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._classes)
+
+    def like(self, kind: object, box_um: Floats) -> list[_Item]:
+        """The items of this class and size, to add to."""
+        octave = int(np.log2(max(np.hypot(*(box_um[2:] - box_um[:2])), 1)))
+        return self._classes.setdefault(kind, {}).setdefault(octave, [])
+
+    def draw(self, rng: Generator) -> _Item:
+        sizes = list(list(self._classes.values())[rng.integers(len(self._classes))].values())
+        weights = np.minimum([len(items) for items in sizes], _COMMON)
+        items = sizes[rng.choice(len(sizes), p=weights / weights.sum())]
+        return items[rng.integers(len(items))]
+
+
 def _quarter_turn(rng: Generator) -> Floats:
     """One of the eight flips and quarter turns."""
     return np.asarray(np.eye(2)[rng.permutation(2)] * rng.choice([-1, 1], 2), np.float32)
 
 
 def _stretch(rng: Generator) -> Floats:
-    return np.diag(np.exp(rng.normal(0, 0.08) + rng.normal(0, 0.04, 2))).astype(np.float32)
+    return np.diag(np.exp(rng.normal(0, 0.07) + rng.normal(0, 0.03, 2))).astype(np.float32)
 
 
 class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
@@ -75,10 +110,9 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
         self, sets: list[LabelledSet], classes: list[str], um_per_px: float, length: int
     ) -> None:
         self._classes, self._um_per_px, self._length = classes, um_per_px, length
-        self._cutouts: dict[int, list[Cutout]] = {}
+        self._cutouts = _Pool[Cutout]()
         self._cached_bytes = 0
-        # For each class of each set, its objects as (frame, row).
-        self._objects: list[list[tuple[_Source, int]]] = []
+        self._objects = _Pool[tuple[_Source, int]]()
         for labelled_set in sets:
             self._take(labelled_set)
         rng = np.random.default_rng(0)
@@ -95,7 +129,6 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
             [name != DEBRIS or name in labelled_set.classes for name in self._classes], np.float32
         )
         um_per_px = max(labelled_set.um_per_px, 0.7 * self._um_per_px)
-        objects: dict[int, list[tuple[_Source, int]]] = {}
         for labels in labelled_set.split("train"):
             pixels = self._read(labels, um_per_px)
             self._cached_bytes += pixels.nbytes
@@ -103,25 +136,22 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
                 labels,
                 um_per_px,
                 (pixels.shape[1], pixels.shape[0]),
-                labels.xyxy(pixels),
+                xyxy := labels.xyxy(pixels),
+                [trace(pixels, box)[0] for box in xyxy],
                 [self._classes.index(name) for name in labels.names],
                 labelled,
                 pixels if self._cached_bytes < _CACHE_BYTES else None,
             )
             for row, class_id in enumerate(source.class_ids):
-                objects.setdefault(class_id, []).append((source, row))
+                box_um = source.xyxy[row] * um_per_px
+                self._objects.like((labelled_set.file, class_id), box_um).append((source, row))
             if not source.class_ids:
-                objects.setdefault(-1, []).append((source, -1))
-            self._lift_spores(source, pixels)
-        self._objects += objects.values()
-
-    def _lift_spores(self, source: _Source, pixels: Frame) -> None:
-        for row in lone_objects(source.xyxy, *source.size)[:40]:
-            class_id = source.class_ids[row]
-            if len(self._cutouts.get(class_id, ())) < _CUTOUTS_PER_CLASS and (
-                cutout := cut_out(pixels, source.xyxy[row], class_id, source.um_per_px)
-            ):
-                self._cutouts.setdefault(class_id, []).append(cutout)
+                self._objects.like(None, np.zeros(4, np.float32)).append((source, -1))
+            for row in lone_objects(source.xyxy, *source.size)[:40]:
+                box, class_id = source.xyxy[row], source.class_ids[row]
+                if cutout := cut_out(pixels, box, class_id, um_per_px):
+                    alike = self._cutouts.like(class_id, box * um_per_px)
+                    alike += [cutout][: _MOST_CUTOUTS_ALIKE - len(alike)]
 
     @staticmethod
     def _read(labels: LabelledFrame, um_per_px: float) -> Frame:
@@ -148,8 +178,7 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
         return _Crop(tape, np.ones(len(self._classes), np.float32))
 
     def _real(self, rng: Generator) -> _Crop:
-        group = self._objects[rng.integers(len(self._objects))]
-        source, row = group[rng.integers(len(group))]
+        source, row = self._objects.draw(rng)
         linear = _quarter_turn(rng) @ _stretch(rng) * (source.um_per_px / self._um_per_px)
         reach = CROP_PX / 2 * self._um_per_px / source.um_per_px
         if row < 0 or rng.random() < 0.15:
@@ -171,14 +200,13 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
         corners = (source.xyxy.reshape(-1, 2, 2) @ linear.T + shift).astype(np.float32)
         boxes = np.hstack([corners.min(axis=1), corners.max(axis=1)])
         for near in np.flatnonzero(area(np.clip(boxes, 0, CROP_PX)) > 0):
-            crop.add(boxes[near], source.class_ids[near])
+            outline = source.outlines[near] @ linear.T + shift
+            crop.add(outline.astype(np.float32), source.class_ids[near])
         return crop
 
     def _paste_real(self, rng: Generator, crop: _Crop) -> None:
-        groups = list(self._cutouts.values())
         for _ in range(rng.integers(1, 7)):
-            group = groups[rng.integers(len(groups))]
-            cutout = group[rng.integers(len(group))]
+            cutout = self._cutouts.draw(rng)
             turn = _quarter_turn(rng) @ _stretch(rng)
             if cutout.turns_freely and rng.random() < 0.5:
                 turn = rotation(rng.uniform(0, 2 * np.pi)) @ turn
@@ -187,7 +215,7 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
     def _paste_drawn(self, rng: Generator, crop: _Crop) -> None:
         names = list(self._drawn)
         for _ in range(rng.integers(2, 7)):
-            name, centre = names[rng.integers(len(names))], rng.uniform(0, CROP_PX, 2)
+            name, centre = names[rng.integers(len(names))], rng.uniform(-20, CROP_PX + 20, 2)
             for _ in range(rng.integers(1, 5) if name == "sporisorium" else 1):
                 sprite = self._drawn[name][rng.integers(_DRAWN_PER_CLASS)]
                 turn = rotation(rng.uniform(0, 2 * np.pi)) @ _stretch(rng)
@@ -200,11 +228,11 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
     def _paste(
         self, crop: _Crop, sprite: Sprite, class_id: int | None, centre: Any, turn: Floats
     ) -> None:
-        box = bounds(sprite.outline_at(centre, turn, self._um_per_px))
-        if crop.has_room_for(box):
+        outline = sprite.outline_at(centre, turn, self._um_per_px)
+        if crop.has_room_for(bounds(outline)):
             sprite.stamp(crop.pixels, centre, turn, self._um_per_px)
             if class_id is not None:
-                crop.add(box, class_id)
+                crop.add(outline, class_id)
 
     @staticmethod
     def collate_fn(crops: list[tuple[Frame, Floats, list[int], Floats]]) -> dict[str, Any]:

@@ -29,33 +29,40 @@ def lone_objects(xyxy: Floats, width: int, height: int) -> list[int]:
     return [int(row) for row in np.flatnonzero(inside & alone)]
 
 
-def cut_out(frame: Frame, box: Floats, class_id: int, um_per_px: float) -> Cutout | None:
-    """None where the background is too busy to tell from the spore, as on a grid line."""
-    left, top, right, bottom = np.rint(box).astype(int) + np.array([-1, -1, 1, 1]) * _MARGIN_PX
-    patch = frame[top:bottom, left:right].astype(np.float32)
+def _around(frame: Frame, box: Floats) -> tuple[Floats, Floats, float]:
+    """A box with its margin: its change from the background, its corner, and its rim's unrest."""
+    left, top, right, bottom = (np.rint(box) + np.array([-1, -1, 1, 1]) * _MARGIN_PX).clip(0)
+    patch = frame[int(top) : int(bottom), int(left) : int(right)].astype(np.float32)
     rim = np.concatenate([patch[0], patch[-1], patch[:, 0], patch[:, -1]])
     background = np.maximum(np.median(rim, axis=0), 1)
-    if np.percentile(np.abs(rim / background - 1).mean(axis=1), 96) > 0.08:
-        return None
-    change = patch / background - 1
+    unrest = float(np.percentile(np.abs(rim / background - 1).mean(axis=1), 96))
+    return patch / background - 1, np.array([left, top], np.float32), unrest
+
+
+def trace(frame: Frame, box: Floats) -> tuple[Floats, bool]:
+    """An object's convex outline, fitted to its box; or else the box's corners, and False."""
+    change, corner, _ = _around(frame, box)
     contrast = cv2.GaussianBlur(np.abs(change).mean(axis=2), (0, 0), 0.8)
     body = (contrast > max(0.3 * np.percentile(contrast, 97), 0.05)).astype(np.uint8)
     closed = cv2.morphologyEx(body, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-    contours, _ = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    if not contours:
+    if contours := cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        hull = cv2.convexHull(max(contours, key=cv2.contourArea))
+        outline = hull[:, 0].astype(np.float32) + 0.5 + corner
+        seen = bounds(outline)
+        if np.abs(seen - box).max() < 4 and (size := seen[2:] - seen[:2]).min() > 2:
+            return (outline - seen[:2]) / size * (box[2:] - box[:2]) + box[:2], True
+    return box[np.array([[0, 1], [2, 1], [2, 3], [0, 3]])], False
+
+
+def cut_out(frame: Frame, box: Floats, class_id: int, um_per_px: float) -> Cutout | None:
+    """None where the background is too busy to tell from the spore, as on a grid line."""
+    change, corner, unrest = _around(frame, box)
+    if unrest > 0.08:
         return None
-    hull = cv2.convexHull(max(contours, key=cv2.contourArea))
-    label = box - np.array([left, top] * 2, np.float32)
-    outline = hull[:, 0].astype(np.float32) + 0.5
-    seen = bounds(outline)
-    traced = bool(np.abs(seen - label).max() < 4 and (seen[2:] - seen[:2]).min() > 2)
-    if traced:
-        outline = (outline - seen[:2]) / (seen[2:] - seen[:2]) * (label[2:] - label[:2]) + label[:2]
-    else:
-        outline = label[[[0, 1], [2, 1], [2, 3], [0, 3]]]
-    outside = np.ones(contrast.shape, np.uint8)
-    cv2.fillConvexPoly(outside, outline.astype(np.int32), 0)
+    outline, traced = trace(frame, box)
+    outside = np.ones(change.shape[:2], np.uint8)
+    cv2.fillConvexPoly(outside, (outline - corner).astype(np.int32), 0)
     distance = cv2.distanceTransform(outside, cv2.DIST_L2, 3)
     fade = np.clip((_MARGIN_PX - 0.5 - distance) / 3.5, 0, 1)
     light = np.asarray(1 + change * fade[..., None], np.float32)
-    return Cutout(class_id, Sprite(light, outline, um_per_px), traced)
+    return Cutout(class_id, Sprite(light, outline - corner, um_per_px), traced)

@@ -98,5 +98,7 @@ def export(network: Network, job: Job, folder: Path) -> Card:
         data=list(dict.fromkeys([*(parent.data if parent else []), *data])),
         commands=[*(parent.commands if parent else []), job.command()],
     )
-    (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    (folder / CARD_FILE).write_text(
+        card.model_dump_json(indent=2, exclude={"report"}) + "\n", encoding="utf-8"
+    )
     return card

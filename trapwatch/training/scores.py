@@ -94,11 +94,11 @@ def unbiased_thresholds(outcomes: Sequence[Outcome], class_count: int) -> NDArra
 
     def balance(among: NDArray[np.float32], wanted: int) -> float:
         ranked = np.concatenate([[1.0], np.sort(among)[::-1], np.zeros(wanted + 1)])
-        return float(np.clip(ranked[wanted : wanted + 2].mean(), 0.15, 0.7))
+        return float(np.clip(ranked[wanted : wanted + 2].mean(), 0.15, 0.8))
 
     own = np.array([balance(scores[class_ids == i], true[i]) for i in range(class_count)])
     # A class with few objects leans on the threshold that suits all classes together.
-    trust = true / (true + 50)
+    trust = true / (true + 20)
     thresholds: NDArray[np.float64] = trust * own + (1 - trust) * balance(scores, len(true_ids))
     return thresholds.round(3)
 

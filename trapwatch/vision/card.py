@@ -4,7 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    ValidationError,
+)
 
 from trapwatch.aerobiology.species import check_species_id
 from trapwatch.errors import InputError, explain
@@ -46,13 +54,16 @@ class ClassCard(_Part):
     def validated(self) -> bool:
         return isinstance(self.evidence, Evidence)
 
-    def expected_false(self, area_mm2: float, counts: Mapping[str, int]) -> float:
+    def expected_false(
+        self, area_mm2: float, counts: Mapping[str, int], site_per_mm2: float | None
+    ) -> float:
         """How many of this class the detector would count in a scan that held none."""
         if not isinstance(self.evidence, Evidence):
-            return 0.0
+            return (site_per_mm2 or 0.0) * area_mm2
         shares = self.evidence.look_alikes.items()
         mistaken = sum(share * counts.get(other, 0) for other, share in shares)
-        return self.evidence.false_per_mm2 * area_mm2 + mistaken
+        per_mm2 = self.evidence.false_per_mm2 if site_per_mm2 is None else site_per_mm2
+        return per_mm2 * area_mm2 + mistaken
 
 
 class DataCard(_Part):
@@ -72,6 +83,8 @@ class Card(_Part):
     classes: dict[Annotated[str, AfterValidator(check_species_id)], ClassCard] = Field(min_length=1)
     data: list[DataCard]
     commands: list[str]
+    # Figures for people to read, which no program relies on.
+    report: dict[str, JsonValue] | None = None
 
 
 def model_folder(name: str | Path) -> Path:

@@ -23,8 +23,6 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 _MAX_THREADS = 8
-# A box this near an edge belongs to a spore that the edge cuts.
-_EDGE_UM = 1.2
 
 
 def open_finder(network: Path, um_per_px: float, strides: tuple[int, ...]) -> Finder:
@@ -54,7 +52,9 @@ class Detector:
         self.finder = open_finder(folder / NETWORK_FILE, self.card.um_per_px, self.card.strides)
         if len(self.finder.runtime(np.zeros((32, 32, 3), np.uint8))[0]) != len(self.classes):
             raise InputError(f"{folder}: the card and the network are of different models")
-        identity = (folder / NETWORK_FILE).read_bytes() + self.card.model_dump_json().encode()
+        identity = (folder / NETWORK_FILE).read_bytes() + self.card.model_dump_json(
+            include={"classes", "um_per_px"}
+        ).encode()
         self.hash = hashlib.sha256(identity).hexdigest()[:12]
         self.thresholds = np.array([entry.threshold for entry in self.card.classes.values()])
         spores = {name: entry for name, entry in self.card.classes.items() if name != DEBRIS}
@@ -70,6 +70,10 @@ class Detector:
                 self._gpu = open_gpu(folder, self.card, self.finder)
             except Exception as error:
                 self._give_up_gpu(error)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self._gpu is not None
 
     def _give_up_gpu(self, error: Exception) -> None:
         """A driver can fail in any way, and none is a reason to stop counting."""
@@ -109,9 +113,3 @@ class Detector:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
-
-
-def owned_by_field(spores: Detections, frame: Frame, um_per_px: float) -> Detections:
-    """Leave the spores cut by the right or bottom edge to the neighbouring fields."""
-    limit = np.array(frame.shape[1::-1]) - _EDGE_UM / um_per_px
-    return spores[(spores.xyxy[:, 2:] < limit).all(axis=1)]

@@ -1,29 +1,37 @@
-"""A trap that deposits the simulated air on tape, and a camera that looks at that tape."""
+"""A tape on which the simulated air settles, moved by a simulated controller under a camera."""
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime
 from statistics import fmean
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from trapwatch import config
+from trapwatch.devices.layout import deposit_mm
 from trapwatch.devices.simulator import drawing
+from trapwatch.devices.simulator.controller import SimulatedController
 from trapwatch.devices.simulator.season import Season
-from trapwatch.devices.simulator.sprites import rotation
+from trapwatch.devices.simulator.sprites import Floats, Sprite, rotation
 
 _SHAPES = 40
-_DUST_PER_MM2, _HYPHAE_PER_MM2 = 50, 1.5
+_DEBRIS_PER_MM2 = {"dust": 50, "hypha": 1.5}
 _LONGEST_REACH_UM = 100
+_BLUR_PER_DEFOCUS = 0.08
+_SPOTS_KEPT = 50
 
 
-@dataclass(frozen=True)
+@dataclass
 class Spot:
-    """A square deposit: for each object its kind, and a row of x and y in µm, angle and shape."""
+    """For each object its kind, and a row of µm from the spot's centre, angle and shape."""
 
-    kinds: list[str]
-    places: NDArray[np.float64]
+    kinds: list[str] = field(default_factory=list)
+    places: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 4)))
+    pump_s: float = 0.0
 
     @property
     def true_counts(self) -> Counter[str]:
@@ -31,56 +39,97 @@ class Spot:
 
 
 class SimulatedTrap:
-    """Fresh-spot mode: expose clean tape, bring the spot under the lens, and move about on it."""
+    """The real driver works it through `controller.port`."""
 
-    def __init__(self, season: Season, flow_l_per_min: float, deposit_mm2: float) -> None:
-        self._season, self._flow_l_per_min, self._deposit_mm2 = season, flow_l_per_min, deposit_mm2
-        self._pumping_since: datetime | None = None
-        self.spot = Spot([], np.empty((0, 4)))
-        self.position_um = (0.0, 0.0)
+    def __init__(
+        self, settings: config.Trap, season: Season, now: Callable[[], datetime], **firmware: bool
+    ) -> None:
+        self.settings, self._season, self._now = settings, season, now
+        self._rng = np.random.default_rng(season.seed)
+        self._settled_until = now()
+        self.spots: dict[int, Spot] = {}
+        self.sharpest_mm = settings.focus.centre_mm + 0.012 if settings.focus else 0.0
+        self.controller = SimulatedController(self.settle, **firmware)
 
-    def start_exposure(self, now: datetime) -> None:
-        self._pumping_since = now
+    def _mm(self, axis: config.Axis | None) -> float:
+        return self.controller.true_mm[axis.axis] - axis.centre_mm if axis else 0.0
 
-    def end_exposure(self, now: datetime) -> float:
-        """Returns the seconds for which the pump ran."""
-        since, self._pumping_since = self._pumping_since or now, None
-        pump_s = max((now - since).total_seconds(), 0)
-        air_m3 = self._flow_l_per_min * pump_s / 60_000
-        rng = np.random.default_rng([self._season.seed, int(since.timestamp())])
-        expected = {"dust": _DUST_PER_MM2, "hypha": _HYPHAE_PER_MM2}
-        expected = {kind: per_mm2 * self._deposit_mm2 for kind, per_mm2 in expected.items()}
-        levels = [self._season.per_m3(since + (now - since) * (i + 0.5) / 24) for i in range(24)]
-        expected |= {name: air_m3 * fmean(at[name] for at in levels) for name in levels[0]}
-        kinds = [kind for kind, mean in expected.items() for _ in range(rng.poisson(mean))]
-        side_um = 1000 * math.sqrt(self._deposit_mm2)
-        places = rng.uniform(0, (side_um, side_um, 2 * math.pi, _SHAPES), (len(kinds), 4))
-        self.spot = Spot(kinds, places)
-        return pump_s
+    def spot(self, *, under_camera: bool = False) -> Spot:
+        tape = self.settings.tape
+        number = round(self.controller.true_mm[tape.axis] / tape.step_mm) if tape else 0
+        number -= tape.camera_offset if tape and under_camera else 0
+        if number not in self.spots:
+            self.spots.pop(number - _SPOTS_KEPT, None)
+            area_mm2 = self.settings.deposit_mm2 or 0
+            self.spots[number] = Spot()
+            self._scatter(self.spots[number], {k: n * area_mm2 for k, n in _DEBRIS_PER_MM2.items()})
+        return self.spots[number]
 
-    def move_to(self, x_um: float, y_um: float) -> None:
-        """Put this point of the deposit at the top left of the camera's field."""
-        self.position_um = (x_um, y_um)
+    @property
+    def view_um(self) -> tuple[float, float]:
+        """The point of the spot that is in the middle of the frame."""
+        return 1000 * self._mm(self.settings.x), 1000 * self._mm(self.settings.y)
+
+    @property
+    def defocus_um(self) -> float:
+        focus = self.settings.focus
+        return 1000 * abs(self.controller.true_mm[focus.axis] - self.sharpest_mm) if focus else 0
+
+    def settle(self) -> None:
+        """Deposit what the pump has drawn in since the last call."""
+        since, now = self._settled_until, self._now()
+        self._settled_until = now
+        if self.controller.pump_on and now > since:
+            spot, pump_s = self.spot(), (now - since).total_seconds()
+            air_m3 = (self.settings.flow_l_per_min or 0) * pump_s / 60_000
+            levels = [self._season.per_m3(since + (now - since) * (i + 0.5) / 6) for i in range(6)]
+            self._scatter(
+                spot, {name: air_m3 * fmean(at[name] for at in levels) for name in levels[0]}
+            )
+            spot.pump_s += pump_s
+
+    def _scatter(self, spot: Spot, expected: dict[str, float]) -> None:
+        kinds = [kind for kind, mean in expected.items() for _ in range(self._rng.poisson(mean))]
+        places = self._rng.uniform((-1, -1, 0, 0), (1, 1, 2 * math.pi, _SHAPES), (len(kinds), 4))
+        if not self.settings.deposit_width_mm:
+            radius, turn = np.sqrt(np.abs(places[:, 0])), math.pi * places[:, 1]
+            places[:, 0], places[:, 1] = radius * np.cos(turn), radius * np.sin(turn)
+        places[:, :2] *= np.multiply(deposit_mm(self.settings), 500)
+        spot.kinds += kinds
+        spot.places = np.vstack([spot.places, places])
 
 
 class SimulatedCamera:
-    width, height = 1000, 600
-
-    def __init__(self, trap: SimulatedTrap, um_per_px: float, seed: int) -> None:
-        self._trap, self._um_per_px = trap, um_per_px
-        self._rng = np.random.default_rng(seed)
+    def __init__(self, trap: SimulatedTrap, settings: config.Camera) -> None:
+        self._trap, self._um_per_px = trap, settings.um_per_px
+        self.size = settings.width or 1000, settings.height or 600
+        self._rng = np.random.default_rng(settings.seed)
         drawers = {**drawing.SPORES, "dust": drawing.dust, "hypha": drawing.hypha}
         self._sprites = {
             kind: [draw(self._rng) for _ in range(_SHAPES)] for kind, draw in drawers.items()
         }
 
+    def in_view(self) -> list[tuple[str, Sprite, tuple[float, float], Floats]]:
+        """The objects that may show: kind, sprite, centre in pixels, and turn."""
+        self._trap.settle()
+        spot, reach = self._trap.spot(under_camera=True), _LONGEST_REACH_UM / self._um_per_px
+        centres = (spot.places[:, :2] - self._trap.view_um) / self._um_per_px + np.divide(
+            self.size, 2
+        )
+        near = ((centres > -reach) & (centres < np.add(self.size, reach))).all(axis=1)
+        return [
+            (kind, self._sprites[kind][int(shape)], centres[row], rotation(angle))
+            for row in np.flatnonzero(near)
+            for kind, (angle, shape) in [(spot.kinds[row], spot.places[row, 2:])]
+        ]
+
     def grab(self) -> NDArray[np.uint8]:
-        frame = drawing.empty_field(self._rng, self.width, self.height)
-        spot, reach = self._trap.spot, _LONGEST_REACH_UM / self._um_per_px
-        centres = (spot.places[:, :2] - self._trap.position_um) / self._um_per_px
-        near = (centres > -reach) & (centres < (self.width + reach, self.height + reach))
-        for row in np.flatnonzero(near.all(axis=1)):
-            _, _, angle, shape = spot.places[row]
-            sprite = self._sprites[spot.kinds[row]][int(shape)]
-            sprite.stamp(frame, centres[row], rotation(angle), self._um_per_px)
-        return frame
+        frame = drawing.empty_field(self._rng, *self.size)
+        for _, sprite, centre, turn in self.in_view():
+            sprite.stamp(frame, centre, turn, self._um_per_px)
+        if (blur_px := _BLUR_PER_DEFOCUS * self._trap.defocus_um / self._um_per_px) > 0.3:
+            frame = np.asarray(cv2.GaussianBlur(frame, (0, 0), min(blur_px, 12)), np.uint8)
+        return frame if self._trap.controller.light_on else frame // 32
+
+    def close(self) -> None:
+        """There is nothing to release."""

@@ -1,0 +1,208 @@
+"""Checks concentrations against the simulator's true counts, and times a scan and the rules.
+
+    python benchmarks/sampling.py DATA [perfect] [model] [slide] [scan] [rules]
+
+DATA holds the set `conidia`. With no part named, all are run.
+"""
+
+import argparse
+import contextlib
+import logging
+import tempfile
+import threading
+import time
+from collections import Counter
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from trapwatch.aerobiology.concentration import concentration
+from trapwatch.aerobiology.samples import Exposure, Sample, Scan, Slot, Tally, utc
+from trapwatch.aerobiology.species import DISEASES
+from trapwatch.config import Config
+from trapwatch.devices.layout import fields_mm
+from trapwatch.devices.simulator import drawing
+from trapwatch.devices.simulator.instrument import SimulatedCamera, SimulatedTrap
+from trapwatch.devices.simulator.sprites import rotation
+from trapwatch.node import daemon
+from trapwatch.node.alerting import Alerting, watchers_of
+from trapwatch.node.clock import FastClock
+from trapwatch.node.intake import Finding
+from trapwatch.node.post import Post
+from trapwatch.node.recorder import Recorder
+from trapwatch.store.database import open_for_daemon, open_to_read
+from trapwatch.store.history import History
+from trapwatch.vision.detections import Detections
+from trapwatch.vision.detector import Detector
+from trapwatch.vision.fields import FieldCounter, owned_by_field
+from trapwatch.vision.images import read_frame
+from trapwatch.vision.slide import MARGIN_PX, Slide, start_map
+
+START, HOUR = utc(1_782_864_000), timedelta(hours=1)
+TRUE_PER_M3 = 300
+
+
+class SteadyAir:
+    seed = 0
+
+    def per_m3(self, _):
+        return dict.fromkeys(DISEASES, TRUE_PER_M3)
+
+
+def simulated(state_dir=".", **trap):
+    camera = {"source": "simulated", "um_per_px": 0.6, "width": 1000, "height": 573}
+    node = {"id": "bench", "state_dir": state_dir}
+    return Config.model_validate({"node": node, "camera": camera, "trap": trap})
+
+
+def seen_perfectly(camera):
+    """The box of whatever shows of each spore, and its species."""
+    width, height = camera.size
+    view = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
+    for kind, sprite, centre, turn in camera.in_view():
+        if kind in DISEASES:
+            shown, corners = cv2.intersectConvexConvex(sprite.outline_at(centre, turn, 0.6), view)
+            if shown > 0:
+                yield kind, [*corners[:, 0].min(axis=0), *corners[:, 0].max(axis=0)]
+
+
+def report(title, samples):
+    """Each sample is its counts and its air."""
+    print(
+        f"\n{title}\n\n| Species | Counted | Bias | Limits that cover the truth |\n|{' --- |' * 4}"
+    )
+    for name in DISEASES:
+        count = sum(counts[name] for counts, _ in samples)
+        bias = count / sum(air_m3 for _, air_m3 in samples) / TRUE_PER_M3 - 1
+        levels = [concentration(counts[name], air_m3) for counts, air_m3 in samples]
+        covered = np.mean([level.low <= TRUE_PER_M3 <= level.high for level in levels])
+        print(f"| {name} | {count} | {bias:+.1%} | {covered:.1%} |")
+
+
+def perfect(_):
+    config, now, samples = simulated(), [START], []
+    trap = SimulatedTrap(config.trap, SteadyAir(), lambda: now[0])
+    camera, axes, rng = (
+        SimulatedCamera(trap, config.camera),
+        trap.controller,
+        np.random.default_rng(0),
+    )
+    for _ in range(1000):
+        axes.pump_on, now[0] = True, now[0] + HOUR
+        trap.settle()
+        axes.true_mm["A"] += 10
+        counts, places = Counter(), fields_mm(config.trap, (0.6, 0.3438), rng.random())
+        for axes.true_mm["X"], axes.true_mm["Y"] in places:
+            found = list(seen_perfectly(camera))
+            boxes = np.array([box for _, box in found], np.float32).reshape(-1, 4)
+            owned = owned_by_field(Detections(boxes, boxes), camera.size, 0.6)
+            counts += Counter(kind for (kind, _), own in zip(found, owned, strict=True) if own)
+        samples.append((counts, Exposure(3600, 10, 28).examined(len(places) * 0.6 * 0.3438)))
+    axes.close()
+    report("A perfect detector, 1,000 samples of 20 fields", samples)
+
+
+def model(_, hours=100):
+    with tempfile.TemporaryDirectory() as state_dir:
+        config, clock = simulated(state_dir), FastClock(START, START + hours * HOUR)
+        trap = SimulatedTrap(config.trap, SteadyAir(), clock.now)
+        daemon.simulator = lambda *_: contextlib.nullcontext(trap)
+        daemon.run(config, clock, threading.Event())
+        with open_to_read(Path(state_dir)) as database:
+            samples = list(History(database).samples())
+    counted = [({n: t.count for n, t in s.scan.tallies.items()}, s.air_m3) for s in samples]
+    report(f"The daemon and the shipped model, {hours} samples of 20 fields", counted)
+
+
+def follow(frames, rng):
+    """Total arrivals, under drift of up to 20 px, changing light and 10% missed detections."""
+    counter, slide, total = FieldCounter(Detector(unvalidated=True), 0.6), None, 0
+    for frame in frames:
+        shift = np.column_stack([np.eye(2), rng.uniform(-20, 20, 2) if slide else (0, 0)])
+        moved = cv2.warpAffine(frame, shift, frame.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
+        seen = counter.read(cv2.convertScaleAbs(moved, alpha=rng.uniform(0.7, 1.15)), keep=False)
+        seen = replace(seen, spores=seen.spores[rng.random(len(seen.spores)) >= 0.1])
+        if slide:
+            total += len(slide.arrivals(seen))
+        else:
+            slide = Slide(start_map(seen))
+    return total
+
+
+def slide(data):
+    rng, arrived = np.random.default_rng(0), 0
+
+    def filling():
+        nonlocal arrived
+        frame = drawing.empty_field(rng, 1920, 1200)
+        for number in range(200):
+            for _ in range(30 if number == 0 else rng.poisson(0.75) if number < 197 else 0):
+                name = rng.choice(list(drawing.SPORES), p=(0.1, 0.4, 0.5))
+                centre = rng.uniform(0, (1920, 1200))
+                drawing.SPORES[name](rng).stamp(frame, centre, rotation(rng.uniform(0, 7)), 0.6)
+                inside = (centre > MARGIN_PX) & (centre < np.subtract((1920, 1200), MARGIN_PX))
+                arrived += bool(number and inside.all())
+            yield frame
+
+    counted = sum(follow(filling(), rng) for _ in range(3))
+    print(f"\nThree slides of 200 frames: {counted} counted of {arrived} that arrived")
+    frames = [read_frame(path) for path in sorted(data.glob("conidia/images/test/mixed*"))[:4]]
+    spores = sum(len(Detector().detect(frame, 0.6)) for frame in frames)
+    false = sum(follow([frame] * 200, rng) for frame in frames)
+    print(f"Four real frames, each shown 200 times: {false} arrivals among their {spores} spores")
+
+
+def scan(data):
+    """Real frames, tiled to the size, from pixels in memory to the sample and its pictures."""
+    real = [read_frame(path) for path in sorted(data.glob("conidia/images/test/*"))]
+    frames = [np.tile(frame, (3, 2, 1))[:1200, :1920].copy() for frame in real[:100]]
+    with tempfile.TemporaryDirectory() as state_dir, open_for_daemon(Path(state_dir)) as database:
+        config, detector = simulated(state_dir, deposit_mm2=200), Detector(unvalidated=True)
+        counter, post = FieldCounter(detector, 0.6), Post([])
+        alerting = Alerting(config, watchers_of(config, detector), database, post)
+        began = time.perf_counter()
+        counted = counter.add_up(detector.each(lambda f: counter.read(f, keep=True), frames))
+        finding = Finding(Slot(START, START + HOUR), counted, 3600)
+        Recorder(config, detector.hash, database, alerting, post).record(finding, START + HOUR)
+        seconds = time.perf_counter() - began
+    kept = f"{len(counted.frames)} frames and {len(counted.crops)} crops kept"
+    print(f"\n100 fields of 1920×1200, with {kept}: {seconds:.1f} s")
+
+
+def rules(_):
+    rng, hours = np.random.default_rng(0), 5 * 365 * 24
+    with tempfile.TemporaryDirectory() as state_dir, open_for_daemon(Path(state_dir)) as database:
+        config, history = simulated(state_dir), History(database)
+        with database.transaction():
+            for hour in range(hours):
+                slot = Slot(START + hour * HOUR, START + (hour + 1) * HOUR)
+                tallies = {name: Tally(int(rng.poisson(1)), 0.1) for name in DISEASES}
+                history.save(
+                    Sample("bench", slot, Exposure(3600, 10, 28), Scan("m", 20, 4, tallies))
+                )
+        watchers = watchers_of(config, Detector(unvalidated=True))
+        alerting, times = Alerting(config, watchers, database, Post([])), []
+        for _ in range(50):
+            with database.transaction():
+                began = time.perf_counter()
+                alerting.judge_spores(slot.end)
+                times.append(time.perf_counter() - began)
+    print(f"\nThe rules of three species, with five years stored: {1000 * np.median(times):.1f} ms")
+
+
+def main():
+    parts = {part.__name__: part for part in (perfect, model, slide, scan, rules)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*")
+    options = parser.parse_args()
+    logging.disable()
+    for name in options.parts or parts:
+        parts[name](options.data)
+
+
+if __name__ == "__main__":
+    main()

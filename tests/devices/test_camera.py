@@ -1,0 +1,84 @@
+import multiprocessing
+import time
+from contextlib import closing
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.servers import free_port
+from tests.stream import Stream
+from trapwatch import config
+from trapwatch.devices.camera import CameraFault, OpenCvCamera, hold_settings
+
+
+def camera(source, **settings):
+    return closing(OpenCvCamera(config.Camera(source=source, um_per_px=1, **settings)))
+
+
+@pytest.fixture
+def scene():
+    """A grey whose level a test can change, and which can drift as an exposure does."""
+    scene = SimpleNamespace(level=50, drifting=0)
+
+    def picture():
+        if scene.drifting:
+            scene.level, scene.drifting = scene.level + 6, scene.drifting - 1
+        return np.full((120, 160, 3), scene.level, np.uint8)
+
+    with Stream(picture) as scene.stream:
+        yield scene
+
+
+def test_a_slow_reader_gets_no_frame_from_before_it_asked(scene):
+    with camera(scene.stream.url, latency_s=0.4) as live:
+        for level in (50, 200, 120):
+            scene.level = level
+            assert live.grab().mean() == pytest.approx(level, abs=2)
+            time.sleep(0.5)
+
+
+def test_it_waits_until_the_exposure_has_settled(scene):
+    scene.level, scene.drifting = 20, 35
+    with camera(scene.stream.url, latency_s=0) as live:
+        assert live.grab().mean() == pytest.approx(230, abs=2)
+
+
+def test_a_stalled_stream_fails_by_the_deadline_and_works_the_next_time(scene):
+    with camera(scene.stream.url, latency_s=0, timeout_s=6) as live:
+        live.grab()
+        scene.stream.stalled = True
+        time.sleep(0.3)
+        with pytest.raises(CameraFault, match="no frame in 6 s"):
+            live.grab()
+        assert multiprocessing.active_children() == []
+        scene.stream.stalled = False
+        assert live.grab().shape == (120, 160, 3)
+
+
+def test_another_size_is_refused_because_it_is_another_scale(scene):
+    with camera(scene.stream.url, width=320) as live, pytest.raises(CameraFault, match="160×120"):
+        live.grab()
+
+
+def test_a_missing_camera_is_named_without_its_password(capfd, tmp_path):
+    url = f"http://ann:hunter2@127.0.0.1:{free_port()}/?token=hunter2"
+    for source in (url, "/dev/v4l/by-id/trapwatch-absent"):
+        with camera(source) as live, pytest.raises(CameraFault, match="cannot be opened") as fault:
+            live.grab()
+        assert "hunter2" not in str(fault.value) + capfd.readouterr().err
+
+
+def test_controls_are_set_by_hand_and_read_back():
+    settings = config.Camera(
+        source="/dev/video0", um_per_px=1, exposure=150, gain=0, white_balance_k=4600
+    )
+    held = {}
+    capture = SimpleNamespace(set=held.__setitem__, get=held.get)
+    hold_settings(capture, settings)
+    assert (held[cv2.CAP_PROP_AUTO_EXPOSURE], held[cv2.CAP_PROP_AUTO_WB]) == (1, 0)
+    assert (held[cv2.CAP_PROP_EXPOSURE], held[cv2.CAP_PROP_GAIN]) == (150, 0)
+    capture.get = lambda key: min(held[key], 2800)
+    with pytest.raises(CameraFault, match="white_balance_k = 4600 as 2800"):
+        hold_settings(capture, settings)

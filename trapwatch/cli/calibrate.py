@@ -1,0 +1,115 @@
+"""`trapwatch calibrate`."""
+
+import contextlib
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trapwatch.cli.options import ConfigFile
+from trapwatch.cli.output import print_table
+from trapwatch.cli.setup import instrument_of
+from trapwatch.errors import InputError
+
+app = typer.Typer(
+    help="Measure µm/px, focus the microscope, or measure false positives on blank tape.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+def _length(option: str, um: float) -> float:
+    if not 0.1 <= um <= 100_000:
+        raise InputError(f"{option} {um:g}: give a length in micrometres")
+    return um
+
+
+@app.command()
+def micrometer(
+    photo: Path,
+    division_um: Annotated[float, typer.Option(help="The scale's finest division.")] = 10,
+) -> None:
+    """Measure µm/px from a photo of a stage micrometer."""
+    from trapwatch.vision.images import read_frame
+    from trapwatch.vision.scale import from_micrometer
+
+    _length("--division-um", division_um)
+    print(f"um_per_px = {from_micrometer(read_frame(photo), division_um):.4f}")
+
+
+@app.command()
+def move(
+    photos: Annotated[list[Path] | None, typer.Argument(help="Before and after.")] = None,
+    um: Annotated[float, typer.Option(help="How far the stage moved, or is to move.")] = 200,
+    config: Annotated[Path | None, typer.Option(help="Move this trap's own stage.")] = None,
+) -> None:
+    """Measure µm/px from a known move of the stage."""
+    from trapwatch.node.calibration import opened_rig, scale_by_moving
+    from trapwatch.vision.images import read_frame
+    from trapwatch.vision.scale import from_move
+
+    _length("--um", um)
+    if photos and len(photos) == 2:
+        um_per_px = from_move(read_frame(photos[0]), read_frame(photos[1]), um)
+    elif config and not photos:
+        with instrument_of(config) as (settings, database), opened_rig(settings, database) as rig:
+            um_per_px = scale_by_moving(settings, rig, um)
+    else:
+        raise InputError("give two photos, or --config")
+    print(f"um_per_px = {um_per_px:.4f}")
+
+
+@app.command()
+def focus(
+    config: ConfigFile,
+    minutes: Annotated[float, typer.Option(help="Then sampling resumes by itself.")] = 10,
+    save: Annotated[Path | None, typer.Option(help="Keep the latest frame in this PNG.")] = None,
+) -> None:
+    """Pause sampling and show the focus score live, until Ctrl-C."""
+    import cv2
+
+    from trapwatch.node.calibration import live_view, opened_rig
+
+    best = 0.0
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.suppress(KeyboardInterrupt))
+        settings, database = stack.enter_context(instrument_of(config))
+        rig = stack.enter_context(opened_rig(settings, database))
+        deadline = time.monotonic() + 60 * minutes
+        for frame, look in stack.enter_context(contextlib.closing(live_view(settings, rig))):
+            best = max(best, look.focus)
+            bar = "█" * round(40 * look.focus / max(best, 0.2))
+            state = (look.fault or "usable").replace("_", " ")
+            print(
+                f"\rfocus {look.focus:.3f} (best {best:.3f}) {bar:40} {state:12}",
+                end="",
+                flush=True,
+            )
+            if save:
+                partial = save.with_name(f".{save.name}")
+                partial.write_bytes(cv2.imencode(".png", frame)[1].tobytes())
+                partial.replace(save)
+            if not time.monotonic() < deadline:
+                break
+            time.sleep(0.1)
+    print()
+
+
+@app.command()
+def blank(
+    config: ConfigFile,
+    folder: Annotated[
+        Path | None,
+        typer.Argument(help="Photos of blank tape. [default: scan what is under the lens]"),
+    ] = None,
+) -> None:
+    """Measure this site's false positives on tape that saw no air, for the rules to use."""
+    from trapwatch.node.calibration import measure_blank
+
+    with instrument_of(config) as (settings, database):
+        scan, rates = measure_blank(settings, database, folder)
+    print_table(
+        ["species", f"counted in {scan.imaged_mm2:.1f} mm²", "false per mm²"],
+        ([name, scan.tallies[name].count, rate] for name, rate in rates.items()),
+    )

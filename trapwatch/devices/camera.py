@@ -1,0 +1,166 @@
+"""Live cameras, through OpenCV in a child process, because only a process can be killed."""
+
+import multiprocessing
+import os
+import re
+import signal
+import threading
+import time
+from collections import deque
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Protocol
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from trapwatch import config
+
+_STEADY_FRAMES, _STEADY_SHARE, _MOST_SETTLING_FRAMES = 4, 0.01, 100
+
+
+class CameraFault(Exception):
+    """The camera has been closed, and the next `grab` opens it anew."""
+
+
+class Camera(Protocol):
+    def grab(self) -> NDArray[np.uint8]:
+        """A BGR frame that was exposed after this call began."""
+
+    def close(self) -> None:
+        """Called after each scan, to save power, and so that a replugged camera is found."""
+
+
+def shown(source: str) -> str:
+    """A source without the logins and tokens that a URL or a pipeline may hold."""
+    if config.PIPELINE in source:
+        return "the GStreamer pipeline"
+    return re.sub(r"(?<=://)(?:.*@)?([^/?]*).*", r"\1", source)
+
+
+def _open(settings: config.Camera) -> cv2.VideoCapture:
+    source = settings.source
+    if config.PIPELINE in source:
+        if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
+            raise CameraFault("this OpenCV was built without GStreamer; use the system's OpenCV")
+        capture = cv2.VideoCapture(source, cv2.CAP_GSTREAMER)
+    elif "://" in source:
+        capture = cv2.VideoCapture(source, cv2.CAP_FFMPEG)
+    else:
+        # Resolved at each open: video0 may come back as video1.
+        capture = cv2.VideoCapture(os.path.realpath(source), cv2.CAP_V4L2)
+    if not capture.isOpened():
+        raise CameraFault("cannot be opened; check the cable, the address and the permissions")
+    return capture
+
+
+def hold_settings(capture: cv2.VideoCapture, settings: config.Camera) -> None:
+    """Fix a V4L2 camera's size, exposure, gain and white balance, and read them back."""
+    wanted = {
+        "width": (cv2.CAP_PROP_FRAME_WIDTH, None, settings.width),
+        "height": (cv2.CAP_PROP_FRAME_HEIGHT, None, settings.height),
+        # V4L2 calls manual exposure 1.
+        "exposure": (cv2.CAP_PROP_EXPOSURE, (cv2.CAP_PROP_AUTO_EXPOSURE, 1), settings.exposure),
+        "gain": (cv2.CAP_PROP_GAIN, None, settings.gain),
+        "white_balance_k": (
+            cv2.CAP_PROP_WB_TEMPERATURE,
+            (cv2.CAP_PROP_AUTO_WB, 0),
+            settings.white_balance_k,
+        ),
+    }
+    given = {name: entry for name, entry in wanted.items() if entry[2] is not None}
+    for key, manual, value in given.values():
+        if manual:
+            capture.set(*manual)
+        capture.set(key, value or 0)
+    for name, (key, _, value) in given.items():
+        if abs((actual := capture.get(key)) - (value or 0)) > 0.02 * (value or 0):
+            raise CameraFault(
+                f"took camera.{name} = {value:g} as {actual:g}; choose one that it has"
+            )
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _serve(settings: config.Camera, pipe: Connection) -> None:
+    """Read without pause, so that no old frame queues up, and answer requests with new ones."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Libraries below OpenCV print the source's URL, password included.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    try:
+        capture = _open(settings)
+        if settings.kind == "device":
+            hold_settings(capture, settings)
+        usual_s = 1.0 if "://" in settings.source else 0.1
+        latency_s = usual_s if settings.latency_s is None else settings.latency_s
+        levels: deque[float] = deque(maxlen=_STEADY_FRAMES)
+        due, frames_since, settled = None, 0, False
+        while True:
+            read, frame = capture.read()
+            if not read:
+                raise CameraFault("gives no more frames")
+            if due is None:
+                if pipe.poll():
+                    due, frames_since = pipe.recv() + latency_s, 0
+                continue
+            if time.monotonic() < due:
+                continue
+            frames_since += 1
+            levels.append(float(frame[::8, ::8].mean()))
+            steady = len(levels) == _STEADY_FRAMES and np.ptp(levels) <= _STEADY_SHARE * levels[-1]
+            settled = settled or steady or frames_since > _MOST_SETTLING_FRAMES
+            # The first frame to end after that moment began before it.
+            if settled and frames_since > 1:
+                pipe.send(frame)
+                due = None
+    except CameraFault as fault:
+        pipe.send(str(fault))
+
+
+class OpenCvCamera:
+    def __init__(self, settings: config.Camera) -> None:
+        self._settings = settings
+        self._child: tuple[BaseProcess, Connection] | None = None
+
+    def _start(self) -> tuple[BaseProcess, Connection]:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(self._settings, theirs), daemon=True)
+        process.start()
+        theirs.close()
+        return process, ours
+
+    def grab(self) -> NDArray[np.uint8]:
+        settings = self._settings
+        self._child = self._child or self._start()
+        _, pipe = self._child
+        answer: object = f"gave no frame in {settings.timeout_s:g} s"
+        try:
+            pipe.send(time.monotonic())
+            if pipe.poll(settings.timeout_s):
+                answer = pipe.recv()
+        except (EOFError, OSError):
+            answer = "stopped; check the cable or the link"
+        if isinstance(answer, np.ndarray):
+            height, width = answer.shape[:2]
+            if (settings.width or width, settings.height or height) == (width, height):
+                grey = answer.ndim == 2
+                return np.asarray(
+                    cv2.cvtColor(answer, cv2.COLOR_GRAY2BGR) if grey else answer[..., :3]
+                )
+            answer = f"gives {width}×{height}, not the camera.width and height that set the scale"
+        self.close()
+        raise CameraFault(f"the camera {shown(settings.source)} {answer}")
+
+    def close(self) -> None:
+        if self._child:
+            (process, pipe), self._child = self._child, None
+            process.kill()
+            process.join(2)
+            pipe.close()

@@ -1,0 +1,116 @@
+"""A trap's pump, light, tape and stage. It may lack any of them, and even the controller."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from pydantic import BaseModel
+
+from trapwatch import config
+from trapwatch.devices.grbl import ControllerFault, Grbl
+
+
+class Position(BaseModel):
+    """Millimetres from home, or from where the axes stood at the last `trapwatch new-tape`."""
+
+    at_mm: dict[str, float] = {}
+    focus_mm: float | None = None
+    lost: bool = False
+
+
+class Trap:
+    """Any method may raise `ControllerFault`, and has then tried to stop the pump and the light."""
+
+    def __init__(
+        self, settings: config.Trap, position: Position, save: Callable[[Position], None]
+    ) -> None:
+        self._settings, self.position, self._save = settings, position, save
+        self._grbl: Grbl | None = None
+        # After a fault: whether the controller heard the reset, so that the pump is surely off.
+        self.surely_stopped = True
+
+    @property
+    def is_open(self) -> bool:
+        return self._grbl is not None or not self._settings.port
+
+    @contextlib.contextmanager
+    def _stopping_on_fault(self) -> Iterator[None]:
+        try:
+            yield
+        except ControllerFault:
+            self.close()
+            raise
+
+    def open(self) -> None:
+        if self.is_open:
+            return
+        self._grbl = Grbl(self._settings.port or "", self._settings.baud)
+        self.surely_stopped = True
+        self.pump(on=False)
+        self.light(on=False)
+        if self._settings.home:
+            with self._stopping_on_fault():
+                self._grbl.home()
+            self._remember(at_mm={}, lost=False)
+
+    def close(self) -> None:
+        if self._grbl:
+            with contextlib.suppress(ControllerFault):
+                # For a relay that a reset leaves as it is.
+                for line in filter(None, (self._settings.pump_off, self._settings.light_off)):
+                    self._grbl.command(line, 0.5)
+            self.surely_stopped, self._grbl = self._grbl.close(), None
+
+    def _remember(self, **changes: object) -> None:
+        self.position = self.position.model_copy(update=changes)
+        self._save(self.position)
+
+    def _send(self, line: str) -> None:
+        if self._grbl and line:
+            with self._stopping_on_fault():
+                self._grbl.command(line)
+
+    def check(self) -> None:
+        if self._grbl:
+            with self._stopping_on_fault():
+                self._grbl.check()
+
+    def pump(self, *, on: bool) -> None:
+        self._send(self._settings.pump_on if on else self._settings.pump_off)
+
+    def light(self, *, on: bool) -> None:
+        self._send(self._settings.light_on if on else self._settings.light_off)
+
+    def advance_tape(self) -> None:
+        if self._grbl and (tape := self._settings.tape):
+            with self._stopping_on_fault():
+                self._grbl.move_by({tape.axis: tape.step_mm}, tape.feed_mm_per_min)
+
+    def move_to(self, **targets_mm: float) -> None:
+        """Move any of x, y and focus that the trap has, but never past their limits."""
+        axes = {name: axis for name, axis in self._settings.stage.items() if name in targets_mm}
+        if not (self._grbl and axes):
+            return
+        if self.position.lost:
+            raise ControllerFault(
+                "the stage was stopped in a move, so its position is unknown. Set it to its zero "
+                "by hand and run `trapwatch new-tape --stage-only`, or set trap.home"
+            )
+        at_mm = self.position.at_mm
+        for name, axis in axes.items():
+            if not axis.min_mm - 1e-6 <= targets_mm[name] <= axis.max_mm + 1e-6:
+                raise ControllerFault(
+                    f"{targets_mm[name]:g} mm is outside the limits of trap.{name}"
+                )
+        distances = {name: round(targets_mm[name] - at_mm.get(name, 0), 4) for name in axes}
+        feed = min(axis.feed_mm_per_min for axis in axes.values())
+        # Saved first: a controller finishes its move even if this process is killed.
+        self._remember(at_mm=at_mm | {n: at_mm.get(n, 0) + mm for n, mm in distances.items()})
+        try:
+            self._grbl.move_by({axes[name].axis: mm for name, mm in distances.items()}, feed)
+        except ControllerFault:
+            self._remember(lost=True)
+            self.close()
+            raise
+
+    def remember_focus(self, focus_mm: float) -> None:
+        self._remember(focus_mm=focus_mm)

@@ -1,0 +1,35 @@
+"""How commands and the daemon share one instrument: by file locks, which no crash leaves held."""
+
+import fcntl
+from pathlib import Path
+from typing import IO
+
+
+class Lock:
+    def __init__(self, state_dir: Path, name: str) -> None:
+        self._path = state_dir / f"{name}.lock"
+        self._file: IO[str] | None = None
+
+    def take(self) -> bool:
+        """Whether it is now held by this object. It never waits."""
+        if self._file is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            if not self._path.exists():
+                self._path.touch()
+            # Opened to read, so that it does not matter which user made the file.
+            self._file = self._path.open()
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self.release()
+        return self._file is not None
+
+    def release(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def is_free(self) -> bool:
+        free = self.take()
+        self.release()
+        return free
