@@ -5,7 +5,7 @@ APT := $(ROOT) apt-get update -qq && $(ROOT) env DEBIAN_FRONTEND=noninteractive 
 # Debian puts mosquitto in /usr/sbin.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: demo test servers
+.PHONY: demo test servers bench
 
 demo: .venv/base.stamp
 	$(BIN)/trapwatch demo
@@ -34,3 +34,12 @@ servers:
 	    command -v $$program >/dev/null || missing="$$missing $$(echo $$program | sed s/influxd/influxdb/)"; \
 	done; \
 	[ -z "$$missing" ] || ($(APT) $$missing)
+
+# The peers get a folder of their own: SAHI wants an OpenCV that needs libGL.
+.venv/peers.stamp: .venv/dev.stamp
+	$(BIN)/pip install --quiet --upgrade --target .venv/peers nncf onnxruntime shapely fire
+	$(BIN)/pip install --quiet --upgrade --target .venv/peers --no-deps sahi
+	touch $@
+
+bench: .venv/peers.stamp
+	$(BIN)/python benchmarks/speed.py $(DATA)

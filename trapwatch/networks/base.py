@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import BaseModel
-from ultralytics.utils.loss import v8DetectionLoss
+
+from trapwatch.networks.loss import Loss
 
 
 class _Fp32Depthwise(nn.Conv2d):
@@ -45,28 +46,18 @@ class Network(BaseModel):
             "feats": [level.detach().float() for level in raw["feats"]],
         }
 
-    def init_criterion(self) -> v8DetectionLoss:
-        return PartialLabelLoss(self)
+    def init_criterion(self) -> Loss:
+        return Loss(self)
 
-    def inherit(self, weights: dict[str, Tensor], classes: list[str], old: list[str]) -> None:
-        """Take another model's weights, matching the outputs of the head by class name."""
+    def inherit(self, weights: dict[str, Tensor]) -> None:
+        """Take the weights of a model whose classes are the first of this one's."""
         own = self.state_dict()
-        outputs = tuple(f"model.1.cv3.{level}.2." for level in range(len(self.head_strides)))
-        shared = [name for name in classes if name in old]
         for key, value in weights.items():
-            if key.startswith(outputs):
-                rows = value[[old.index(name) for name in shared]]
-                own[key][[classes.index(name) for name in shared]] = rows.to(own[key].dtype)
-            else:
-                own[key].copy_(value)
-
-
-class PartialLabelLoss(v8DetectionLoss):
-    """Ultralytics' loss, silent on the classes that a crop's source does not label."""
-
-    def __call__(self, preds: Any, batch: dict[str, Tensor]) -> Any:
-        self.class_weights = batch["labelled"][:, None, :]
-        return super().__call__(preds, batch)
+            if value.shape != own[key].shape:
+                # A new class starts as the average of the old ones, which is a spore of any kind.
+                added = value.mean(0).expand_as(own[key][len(value) :])
+                value = torch.cat([value, added])
+            own[key].copy_(value)
 
 
 class Exported(nn.Module):

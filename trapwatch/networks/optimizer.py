@@ -10,7 +10,10 @@ from ultralytics.optim.muon import zeropower_via_newtonschulz5
 class MuonAdamW(torch.optim.AdamW):
     """One optimizer for both rules, because the trainer schedules and checkpoints only one."""
 
-    def __init__(self, network: nn.Module, lr: float, weight_decay: float) -> None:
+    def __init__(
+        self, network: nn.Module, lr: float, weight_decay: float, output_boost: float
+    ) -> None:
+        """The layers that give the logits learn `output_boost` times faster."""
         dense = [
             module.weight
             for module in network.modules()
@@ -20,10 +23,13 @@ class MuonAdamW(torch.optim.AdamW):
             and module.in_channels > 3
             and module.weight.requires_grad
         ]
-        taken = {id(weight) for weight in dense}
+        last = [m for m in network.modules() if isinstance(m, nn.Conv2d) and m.bias is not None]
+        outputs = [p for module in last for p in module.parameters()]
+        taken = {id(weight) for weight in (*dense, *outputs)}
         rest = [p for p in network.parameters() if id(p) not in taken and p.requires_grad]
         groups: list[dict[str, Any]] = [
             {"params": dense, "weight_decay": weight_decay},
+            {"params": outputs, "boost": output_boost},
             {"params": rest},
         ]
         super().__init__(groups, lr=lr, betas=(0.9, 0.99), weight_decay=0.0, foreach=True)

@@ -1,5 +1,6 @@
 """An endless supply of class-balanced training crops."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -107,9 +108,15 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
     """
 
     def __init__(
-        self, sets: list[LabelledSet], classes: list[str], um_per_px: float, length: int
+        self,
+        sets: list[LabelledSet],
+        classes: list[str],
+        um_per_px: float,
+        length: int,
+        kept: Sequence[str] = (),
     ) -> None:
         self._classes, self._um_per_px, self._length = classes, um_per_px, length
+        self._kept = kept
         self._cutouts = _Pool[Cutout]()
         self._cached_bytes = 0
         self._objects = _Pool[tuple[_Source, int]]()
@@ -124,10 +131,11 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
         self._dust = [drawing.dust(rng) for _ in range(_DRAWN_PER_CLASS)]
 
     def _take(self, labelled_set: LabelledSet) -> None:
-        # Debris is on every slide, so a set without that class has merely not marked it.
-        labelled = np.array(
-            [name != DEBRIS or name in labelled_set.classes for name in self._classes], np.float32
-        )
+        # A species that is only kept may be in these frames unmarked. Debris is on every slide,
+        # so a set without that class has surely not marked it.
+        weights = dict.fromkeys(self._kept, 0.1)
+        weights |= {} if DEBRIS in labelled_set.classes else {DEBRIS: 0.0}
+        labelled = np.array([weights.get(name, 1) for name in self._classes], np.float32)
         um_per_px = max(labelled_set.um_per_px, 0.7 * self._um_per_px)
         for labels in labelled_set.split("train"):
             pixels = self._read(labels, um_per_px)

@@ -95,8 +95,10 @@ def export(network: Network, job: Job, folder: Path) -> Card:
         um_per_px=job.um_per_px,
         strides=network.head_strides,
         classes=classes,
-        data=list(dict.fromkeys([*(parent.data if parent else []), *data])),
-        commands=[*(parent.commands if parent else []), job.command()],
+        data=list(
+            {(d.name, d.frames): d for d in [*(parent.data if parent else []), *data]}.values()
+        ),
+        commands=[*(parent.commands if parent else []), job.command(folder)],
     )
     (folder / CARD_FILE).write_text(
         card.model_dump_json(indent=2, exclude={"report"}) + "\n", encoding="utf-8"

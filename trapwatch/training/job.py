@@ -21,6 +21,8 @@ class Job(BaseModel):
     parent: Path | None
     pretrained: bool
     classes: list[str]
+    # The parent's classes that the data lacks, which must not be forgotten.
+    kept: list[str] = []
     um_per_px: float
     minutes: float
     seed: int
@@ -29,7 +31,7 @@ class Job(BaseModel):
         scales = zip(self.data, self.data_um_per_px, strict=True)
         return [open_set(path, um_per_px, self.renames) for path, um_per_px in scales]
 
-    def command(self) -> str:
+    def command(self, out: Path) -> str:
         """The command for the card. It names folders without their paths, which are private."""
         words = ["trapwatch", "train", *(data.name for data in self.sets())]
         for um_per_px in self.data_um_per_px:
@@ -41,4 +43,5 @@ class Job(BaseModel):
         else:
             shipped = self.parent == model_folder("default").resolve()
             words += ["--from", "default" if shipped else self.parent.name]
-        return shlex.join([*words, "--minutes", f"{self.minutes:g}", "--seed", str(self.seed)])
+        words += ["--minutes", f"{self.minutes:g}", "--seed", str(self.seed)]
+        return shlex.join([*words, "--out", out.resolve().name])

@@ -34,10 +34,11 @@ def plan(
     arch = parent.arch if parent else arch or next(iter(ARCHITECTURES))
     if arch not in ARCHITECTURES:
         raise InputError(f"--arch {arch}: choose one of {', '.join(ARCHITECTURES)}")
+    seen = {name for data in sets for frame in data.split("train") for name in frame.names}
     for data in sets:
-        data.split("train")
         data.split("val")
     labelled = [name for data in sets for name in data.classes]
+    known = [name for name, entry in parent.classes.items() if entry.validated] if parent else []
     return Job(
         data=[data.file.resolve() for data in sets],
         data_um_per_px=[data.um_per_px for data in sets],
@@ -46,6 +47,7 @@ def plan(
         parent=folder,
         pretrained=pretrained,
         classes=list(dict.fromkeys([*(parent.classes if parent else ()), *labelled, *SPORES])),
+        kept=[name for name in known if name not in seen],
         um_per_px=parent.um_per_px if parent else MODEL_UM_PER_PX,
         minutes=minutes,
         seed=seed,

@@ -1,6 +1,7 @@
 """The one trainer: ultralytics' loop, fed our crops and scheduled by the clock."""
 
 import ctypes
+import functools
 import math
 import os
 import time
@@ -20,9 +21,11 @@ from trapwatch.networks.optimizer import MuonAdamW
 from ultralytics.data import build_dataloader
 from ultralytics.engine.trainer import BaseTrainer
 
+from trapwatch.errors import InputError
 from trapwatch.training.crops import CROP_PX, Crops
 from trapwatch.training.job import Job
 from trapwatch.training.precision import average_precision, run_over
+from trapwatch.training.rehearsal import Rehearsal
 from trapwatch.vision.card import WEIGHTS_FILE, read_card
 from trapwatch.vision.finder import Finder
 from trapwatch.vision.torch_runtime import TorchRuntime
@@ -34,7 +37,7 @@ MAP50, MAP50_95 = "metrics/mAP50", "metrics/mAP50-95"
 def settings(job_file: Path, job: Job, device: str) -> dict[str, Any]:
     """Ultralytics' arguments for a job. They resume it where a checkpoint lies beside it."""
     last = job_file.parent / "weights" / "last.pt"
-    batch = BATCH * len(device.split(","))
+    batch = (BATCH // 2 if job.kept else BATCH) * len(device.split(","))
     return {
         "data": str(job_file),
         "model": job.arch,
@@ -50,7 +53,7 @@ def settings(job_file: Path, job: Job, device: str) -> dict[str, Any]:
         "batch": batch,
         "nbs": batch,
         "amp": False,  # the network casts for itself
-        "lr0": 0.002,
+        "lr0": 0.0002 if job.kept else 0.002,
         "weight_decay": 0.05,
         "cls": 1.0,
         "warmup_epochs": 0,
@@ -111,7 +114,7 @@ class Trainer(BaseTrainer):
         self.start_epoch = 0
         share = learning_rate_share(self.spent_s / (60 * self.job.minutes))
         for group in self.optimizer.param_groups:
-            group["lr"] = self.args.lr0 * share
+            group["lr"] = self.args.lr0 * share * group.get("boost", 1)
 
     def resume_training(self, ckpt: dict[str, Any] | None) -> None:
         self.epochs = 1_000_000
@@ -130,21 +133,47 @@ class Trainer(BaseTrainer):
 
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Network:
         job = self.job
-        fresh = weights is None and job.parent is None
-        network = ARCHITECTURES[job.arch](len(job.classes), fresh and job.pretrained)
-        if weights is not None:
-            network.load_state_dict(weights.state_dict())
-        elif job.parent is not None:
-            old_classes = list(read_card(job.parent).classes)
-            network.inherit(load_file(job.parent / WEIGHTS_FILE), job.classes, old_classes)
-        network.args = self.args
         if self.device.type == "cpu":
             torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
             _keep_freed_memory()
+        fresh = weights is None and job.parent is None
+        network = self._build(len(job.classes), pretrained=fresh and job.pretrained)
+        if weights is not None:
+            network.inherit(weights.state_dict())
+        elif job.parent is not None:
+            network.inherit(load_file(job.parent / WEIGHTS_FILE))
+        network.args = self.args
+        return network
+
+    def _build(self, class_count: int, *, pretrained: bool) -> Network:
+        try:
+            network = ARCHITECTURES[self.job.arch](class_count, pretrained)
+        except OSError as error:
+            raise InputError(
+                "cannot download the ImageNet weights from huggingface.co; "
+                "pass --from default, or --no-pretrained"
+            ) from error
+        if self.device.type == "cpu":
             network.bf16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
         else:
             network.bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-        return network.to(memory_format=torch.channels_last)  # type: ignore[no-any-return]
+        network.to(self.device, memory_format=torch.channels_last)
+        return network
+
+    @functools.cached_property
+    def _rehearsal(self) -> Rehearsal | None:
+        if not (self.job.kept and (folder := self.job.parent)):
+            return None
+        parent = self._build(len(read_card(folder).classes), pretrained=False)
+        parent.inherit(load_file(folder / WEIGHTS_FILE))
+        return Rehearsal(parent, self.job.um_per_px)
+
+    def _model_train(self) -> None:
+        super()._model_train()
+        # A few frames of one species would move the statistics that all the others rely on.
+        for module in self.model.modules() if self.job.kept else ():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.eval()
 
     def get_dataloader(
         self, dataset_path: Any, batch_size: int = BATCH, rank: int = 0, mode: str = "train"
@@ -153,15 +182,22 @@ class Trainer(BaseTrainer):
             return SimpleNamespace(dataset=dataset_path)
         # An epoch is the time between checkpoints: a few minutes, and less in a short run.
         steps = min(math.ceil(60 * self.job.minutes), 800)
-        crops = Crops(dataset_path, self.job.classes, self.job.um_per_px, steps * self.batch_size)
+        crops = Crops(
+            dataset_path,
+            self.job.classes,
+            self.job.um_per_px,
+            steps * self.batch_size,
+            self.job.kept,
+        )
         return build_dataloader(crops, batch_size, self.args.workers, rank=rank, device=self.device)
 
     def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
         batch = {key: value.to(self.device, non_blocking=True) for key, value in batch.items()}
-        return {**batch, "img": batch["img"].float()}
+        batch["img"] = batch["img"].float()
+        return self._rehearsal.extend(batch) if self._rehearsal else batch
 
     def build_optimizer(self, model: torch.nn.Module, **_: Any) -> torch.optim.Optimizer:
-        return MuonAdamW(model, self.args.lr0, self.args.weight_decay)
+        return MuonAdamW(model, self.args.lr0, self.args.weight_decay, 20 if self.job.kept else 1)
 
     def get_validator(self) -> _Validator:
         return _Validator()

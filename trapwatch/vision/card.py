@@ -52,7 +52,8 @@ class ClassCard(_Part):
 
     @property
     def validated(self) -> bool:
-        return isinstance(self.evidence, Evidence)
+        """A class that finds almost none of its real spores would report false zeros."""
+        return isinstance(self.evidence, Evidence) and self.evidence.recall >= 0.1
 
     def expected_false(
         self, area_mm2: float, counts: Mapping[str, int], site_per_mm2: float | None

@@ -89,6 +89,30 @@ SPORES: dict[str, Callable[[Generator], Sprite]] = {
 }
 
 
+def any_spore(rng: Generator) -> Sprite:
+    """Of no species: any size, outline, bend and colour that conidia come in."""
+    length = float(np.exp(rng.uniform(np.log(7), np.log(55 if rng.random() < 0.85 else 130))))
+    width = float(np.clip(length / np.exp(rng.uniform(0.3, 2.1)), 3, 24))
+    bend = rng.uniform(0, 0.2) * (length - width) * (rng.random() < 0.5)
+    x, y = _grid_um(length, 1.4 * width + 2 * bend)
+    along = np.clip(2 * x / length, -1, 1)
+    taper = (1 - np.abs(along) ** rng.uniform(1.8, 3.5)) ** rng.uniform(0.4, 0.8)
+    half_width = width / 2 * taper * (1 + rng.choice([0, 0.5]) * rng.random() * along)
+    depth = np.minimum(half_width - np.abs(y - bend * (along**2 - 0.5)), length / 2 - np.abs(x))
+    clear = rng.random() < 0.4
+    density = rng.uniform(-0.1, 0.2) if clear else rng.uniform(0.3, 2)
+    body = density * (1 - rng.uniform(0, 0.6) * along**2) + rng.uniform(0, 0.12) * _grain(
+        rng, x.shape, 0.9
+    )
+    septa = int(length / rng.uniform(6, 16))
+    for place in (np.arange(septa) + 1 + rng.normal(0, 0.1, septa)) / (septa + 1) - 0.5:
+        body += rng.uniform(0, 0.2 + 0.4 * density) * np.exp(-(((x - place * length) / 0.8) ** 2))
+    pigment = (1.05, 0.9, 1.1) if clear else (rng.uniform(1, 1.2), 1, rng.uniform(0.75, 1))
+    drawn = _finish(rng, depth, body, pigment)
+    faded = drawn.transmittance ** np.float32(rng.uniform(0.5, 1) if clear else 1)
+    return Sprite(faded, drawn.outline_xy, drawn.um_per_px)
+
+
 def hypha(rng: Generator) -> Sprite:
     length, sway = rng.uniform(40, 160), rng.uniform(2, 10)
     x, y = _grid_um(length, 2 * sway + 6)
