@@ -26,7 +26,7 @@ from trapwatch.config import Config
 from trapwatch.devices.layout import fields_mm
 from trapwatch.devices.simulator import drawing
 from trapwatch.devices.simulator.instrument import SimulatedCamera, SimulatedTrap
-from trapwatch.devices.simulator.sprites import rotation
+from trapwatch.devices.simulator.sprites import bounds, rotation
 from trapwatch.node import daemon
 from trapwatch.node.alerting import Alerting, watchers_of
 from trapwatch.node.clock import FastClock
@@ -35,7 +35,7 @@ from trapwatch.node.post import Post
 from trapwatch.node.recorder import Recorder
 from trapwatch.store.database import open_for_daemon, open_to_read
 from trapwatch.store.history import History
-from trapwatch.vision.detections import Detections
+from trapwatch.vision.detections import Detections, area
 from trapwatch.vision.detector import Detector
 from trapwatch.vision.fields import FieldCounter, owned_by_field
 from trapwatch.vision.images import read_frame
@@ -118,11 +118,19 @@ def model(_, hours=100):
 
 
 def follow(frames, rng):
-    """Total arrivals, under drift of up to 20 px, changing light and 10% missed detections."""
-    counter, slide, total = FieldCounter(Detector(unvalidated=True), 0.6), None, 0
-    for frame in frames:
-        shift = np.column_stack([np.eye(2), rng.uniform(-20, 20, 2) if slide else (0, 0)])
-        moved = cv2.warpAffine(frame, shift, frame.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
+    """Total arrivals, under drift of up to 20 px, changing light and 10% missed detections.
+
+    Each frame comes with its true boxes, for a perfect detector, or with None, for the model.
+    """
+    detector, slide, total = Detector(unvalidated=True), None, 0
+    counter = FieldCounter(detector, 0.6)
+    for frame, boxes in frames:
+        drift, size = rng.uniform(-20, 20, 2) if slide else np.zeros(2), frame.shape[1::-1]
+        shift = np.column_stack([np.eye(2), drift])
+        moved = cv2.warpAffine(frame, shift, size, borderMode=cv2.BORDER_REPLICATE)
+        if boxes is not None:
+            xyxy = np.clip(boxes + np.tile(drift, 2), 0, size * 2).astype(np.float32)
+            detector.detect = lambda *_, xyxy=xyxy: Detections(xyxy, xyxy)[area(xyxy) > 0]
         seen = counter.read(cv2.convertScaleAbs(moved, alpha=rng.uniform(0.7, 1.15)), keep=False)
         seen = replace(seen, spores=seen.spores[rng.random(len(seen.spores)) >= 0.1])
         if slide:
@@ -132,26 +140,30 @@ def follow(frames, rng):
     return total
 
 
+def filling(seed, arrived, known):
+    """A slide of 30 spores, on which about 150 more settle."""
+    rng, size, boxes = np.random.default_rng(seed), (1920, 1200), []
+    frame = drawing.empty_field(rng, *size)
+    for number in range(200):
+        for _ in range(30 if number == 0 else rng.poisson(0.75) if number < 197 else 0):
+            sprite = drawing.SPORES[rng.choice(list(drawing.SPORES), p=(0.1, 0.4, 0.5))](rng)
+            centre, turn = rng.uniform(0, size), rotation(rng.uniform(0, 7))
+            sprite.stamp(frame, centre, turn, 0.6)
+            boxes.append(bounds(sprite.outline_at(centre, turn, 0.6)))
+            inside = (centre > MARGIN_PX) & (centre < np.subtract(size, MARGIN_PX))
+            arrived.append(bool(number and inside.all()))
+        yield frame, np.array(boxes) if known else None
+
+
 def slide(data):
-    rng, arrived = np.random.default_rng(0), 0
-
-    def filling():
-        nonlocal arrived
-        frame = drawing.empty_field(rng, 1920, 1200)
-        for number in range(200):
-            for _ in range(30 if number == 0 else rng.poisson(0.75) if number < 197 else 0):
-                name = rng.choice(list(drawing.SPORES), p=(0.1, 0.4, 0.5))
-                centre = rng.uniform(0, (1920, 1200))
-                drawing.SPORES[name](rng).stamp(frame, centre, rotation(rng.uniform(0, 7)), 0.6)
-                inside = (centre > MARGIN_PX) & (centre < np.subtract((1920, 1200), MARGIN_PX))
-                arrived += bool(number and inside.all())
-            yield frame
-
-    counted = sum(follow(filling(), rng) for _ in range(3))
-    print(f"\nThree slides of 200 frames: {counted} counted of {arrived} that arrived")
+    rng = np.random.default_rng(0)
+    for name, known in (("a perfect detector", True), ("the shipped model", False)):
+        arrived = []
+        counted = sum(follow(filling(seed, arrived, known), rng) for seed in range(3))
+        print(f"Three slides of 200 frames, {name}: {counted} of {sum(arrived)} arrivals")
     frames = [read_frame(path) for path in sorted(data.glob("conidia/images/test/mixed*"))[:4]]
     spores = sum(len(Detector().detect(frame, 0.6)) for frame in frames)
-    false = sum(follow([frame] * 200, rng) for frame in frames)
+    false = sum(follow([(frame, None)] * 200, rng) for frame in frames)
     print(f"Four real frames, each shown 200 times: {false} arrivals among their {spores} spores")
 
 

@@ -7,6 +7,7 @@ find nothing, so they are spared the work after the network that trapwatch does.
 """
 
 import argparse
+import contextlib
 import os
 import statistics
 import subprocess
@@ -75,7 +76,8 @@ def predicting(model, size):
 def on_openvino(data=None):
     """With `data`, in INT8, calibrated on its frames."""
     options = {"quantize": 8, "data": str(data)} if data else {}
-    folder = untrained("yolo26n").export(format="openvino", imgsz=FRAME, **options)
+    with contextlib.redirect_stdout(sys.stderr):
+        folder = untrained("yolo26n").export(format="openvino", imgsz=FRAME, **options)
     return predicting(YOLO(folder, task="detect"), FRAME)
 
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.making import write_config
-from trapwatch.config import BridgeConfig, Config, Schedule, load
+from trapwatch.config import BridgeConfig, Config, load
+from trapwatch.config.whole import Schedule
 from trapwatch.errors import InputError
 
 

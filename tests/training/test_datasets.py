@@ -2,7 +2,7 @@ import pytest
 
 from tests.making import blight, save
 from trapwatch.errors import InputError
-from trapwatch.training.datasets import open_set
+from trapwatch.training.datasets import open_sets
 
 
 @pytest.fixture
@@ -12,8 +12,8 @@ def read(tmp_path):
         label_file = tmp_path / split.replace("images", "labels") / "x.y.txt"
         label_file.parent.mkdir(parents=True)
         label_file.write_bytes(labels.encode())
-        (tmp_path / "data.yaml").write_text(spec)
-        [frame] = open_set(tmp_path, 0.6, renames).split("train")
+        (tmp_path / "data.yaml").write_text(f"{spec}\nval: elsewhere")
+        [frame] = open_sets([tmp_path], [0.6], renames)[0].split("train")
         return frame.names, frame.relative_xyxy.tolist()
 
     return read
@@ -47,3 +47,23 @@ def test_a_bad_label_is_named(read, labels, named):
 def test_a_class_name_that_would_not_stay_text_is_refused(read):
     with pytest.raises(InputError, match="--map"):
         read("", "train: images/train\nnames: ['=cmd|x']")
+
+
+def test_a_set_with_no_val_holds_some_of_train_out(tmp_path):
+    (tmp_path / "data.yaml").write_text("path: set\ntrain: images\nnames: [a]")
+    (tmp_path / "set" / "labels").mkdir(parents=True)
+    for number in range(6):
+        save(tmp_path / "set" / "images" / f"{number}.jpg", blight(0))
+        (tmp_path / "set" / "labels" / f"{number}.txt").write_text("0 0.5 0.5 0.1 0.1")
+    [data] = open_sets([tmp_path], [0.6], {})
+    names = {split: [frame.path.stem for frame in data.split(split)] for split in ("train", "val")}
+    assert names == {"train": ["1", "2", "3", "4"], "val": ["0", "5"]}
+
+
+def test_a_known_species_is_known_in_any_letter_case(read):
+    assert read("0 0.5 0.5 1 1", "train: images/train\nnames: [Puccinia]")[0] == ("puccinia",)
+
+
+def test_a_misspelt_map_is_refused(read):
+    with pytest.raises(InputError, match="--map b: the data has only a, no"):
+        read("", b="puccinia")

@@ -40,6 +40,13 @@ def test_1225_spores_across_many_tiles_count_as_that_many(detector):
     assert detector.counts(detector.detect(frame, 0.6)) == {"puccinia": 1225}
 
 
+def test_a_long_spore_swept_over_a_seam_and_a_corner_counts_once(detector):
+    # At the model's own scale, a frame of this size has its seams at 800 px.
+    for place in range(712, 953, 40):
+        frame, _ = field([("exserohilum", place, place)], place, (1600, 1600), um_per_px=0.7)
+        assert detector.counts(detector.detect(frame, 0.7)) == {"exserohilum": 1}
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2000), (573, 1000)])
 @pytest.mark.parametrize("level", [0, 180])
 def test_a_blank_frame_of_any_size_holds_nothing(detector, shape, level):

@@ -36,6 +36,9 @@ def train(
         str | None, typer.Option("--from", help="A model to start from, or `default`.")
     ] = None,
     arch: Annotated[str | None, typer.Option(help="The architecture. [default: mobile]")] = None,
+    model_um_per_px: Annotated[
+        float | None, typer.Option(help="The scale that the model works at; finer is slower.")
+    ] = None,
     renames: Renames = None,
     pretrained: Annotated[
         bool, typer.Option(help="Without --from, download ImageNet weights from huggingface.co.")
@@ -59,16 +62,17 @@ def train(
     names = parse_renames(renames)
     with _train_extra():
         from trapwatch.training import train as training
-        from trapwatch.training.datasets import open_set
+        from trapwatch.training.datasets import open_sets
     from trapwatch.vision.card import Evidence
 
-    sets = [open_set(path, checked_scale(s), names) for path, s in zip(data, scales, strict=True)]
+    sets = open_sets(data, [checked_scale(scale) for scale in scales], names)
     job = training.plan(
         sets,
         names,
         arch=arch,
         start_from=start_from,
         pretrained=pretrained,
+        um_per_px=None if model_um_per_px is None else checked_scale(model_um_per_px),
         minutes=minutes,
         seed=seed,
     )
@@ -111,10 +115,10 @@ def evaluate(
     """
     with _train_extra():
         from trapwatch.training import evaluate as evaluation
-        from trapwatch.training.datasets import open_set
+        from trapwatch.training.datasets import open_sets
     from trapwatch.vision.detector import Detector
 
-    labelled = open_set(data, checked_scale(um_per_px), parse_renames(renames))
+    [labelled] = open_sets([data], [checked_scale(um_per_px)], parse_renames(renames))
     detector = Detector(model)
     with progress_bar() as bar:
         scores = evaluation.evaluate(detector, labelled, split, bar.track)

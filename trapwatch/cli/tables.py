@@ -79,7 +79,7 @@ def backtest(
         if table.ignored:
             complain(f"passing over columns with no name or no numbers: {', '.join(table.ignored)}")
         rules = {species: rules_for(species) for species in table.per_m3}
-        site = settings.node.id if settings else "this site"
+        site = settings.node.id if settings else "backtest"
         replays = replay_table(table, site, rules, air_m3, false_per_m3)
     elif settings:
         rules, zone = {name: rules_for(name) for name in alerts.species}, settings.node.zone

@@ -135,9 +135,8 @@ def run(
             )
         node.alerting.start(clock.now())
         with node.post.running(), simulator(config, database, clock) as simulated:
-            if simulated:  # it is new at each start
+            if simulated:  # its tape is new at each start
                 start_afresh(database, tape=True)
-                start_afresh(database, tape=False)
             while not stop.is_set():
                 if not (pause.is_free() and instrument.take()):
                     stop.wait(0.5)

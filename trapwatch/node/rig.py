@@ -127,11 +127,12 @@ def simulator(config: Config, database: Database, clock: Clock) -> Iterator[Simu
 
 def build_rig(config: Config, database: Database, simulated: SimulatedTrap | None) -> Rig:
     """Nothing is opened yet."""
-    settings = config.trap
-    camera: Camera = OpenCvCamera(config.camera)
     if simulated:
-        settings = settings.model_copy(update={"port": simulated.controller.port})
-        camera = SimulatedCamera(simulated, config.camera)
+        # It is new at each start, so its position is not stored.
+        settings = config.trap.model_copy(update={"port": simulated.controller.port})
+        at_mm = {name: simulated.controller.true_mm[a.axis] for name, a in settings.stage.items()}
+        trap = Trap(settings, Position(at_mm=at_mm), lambda _: None)
+        return Rig(config, trap, SimulatedCamera(simulated, config.camera))
     position = Position.model_validate_json(database.recall(POSITION) or "{}")
-    trap = Trap(settings, position, lambda p: database.remember(POSITION, p.model_dump_json()))
-    return Rig(config, trap, camera)
+    trap = Trap(config.trap, position, lambda p: database.remember(POSITION, p.model_dump_json()))
+    return Rig(config, trap, OpenCvCamera(config.camera))

@@ -187,7 +187,6 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
 
     def _real(self, rng: Generator) -> _Crop:
         source, row = self._objects.draw(rng)
-        linear = _quarter_turn(rng) @ _stretch(rng) * (source.um_per_px / self._um_per_px)
         reach = CROP_PX / 2 * self._um_per_px / source.um_per_px
         if row < 0 or rng.random() < 0.15:
             centre = rng.uniform(0, source.size)
@@ -197,7 +196,14 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
             centre = (box[:2] + box[2:]) / 2 + rng.uniform(-slack, slack)
         # A crop may reach a little past the frame, as a padded tile does.
         nearest = np.minimum(0.85 * reach, np.divide(source.size, 2))
-        shift = CROP_PX / 2 - linear @ np.clip(centre, nearest, source.size - nearest)
+        centre = np.clip(centre, nearest, source.size - nearest)
+        linear = _quarter_turn(rng) @ _stretch(rng) * (source.um_per_px / self._um_per_px)
+        # Only a traced outline keeps its box tight at any angle.
+        around = intersection(np.array([[*(centre - reach), *(centre + reach)]]), source.xyxy)[0]
+        untraced = sum(len(source.outlines[row]) <= 4 for row in np.flatnonzero(around))
+        if rng.random() < 0.6 and untraced <= 0.15 * np.count_nonzero(around):
+            linear = rotation(rng.uniform(0, 2 * np.pi)) @ linear
+        shift = CROP_PX / 2 - linear @ centre
         pixels = cv2.warpAffine(
             self._read(source.labels, source.um_per_px) if source.pixels is None else source.pixels,
             np.column_stack([linear, shift - 0.5 + linear @ (0.5, 0.5)]),
@@ -205,9 +211,9 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
             borderValue=(BACKGROUND_LEVEL,) * 3,
         )
         crop = _Crop(np.asarray(pixels, np.uint8), source.labelled)
-        corners = (source.xyxy.reshape(-1, 2, 2) @ linear.T + shift).astype(np.float32)
-        boxes = np.hstack([corners.min(axis=1), corners.max(axis=1)])
-        for near in np.flatnonzero(area(np.clip(boxes, 0, CROP_PX)) > 0):
+        middles = (source.xyxy[:, :2] + source.xyxy[:, 2:]) / 2
+        radii = np.hypot(*(source.xyxy[:, 2:] - middles).T)
+        for near in np.flatnonzero(np.hypot(*(middles - centre).T) - radii < 2 * reach):
             outline = source.outlines[near] @ linear.T + shift
             crop.add(outline.astype(np.float32), source.class_ids[near])
         return crop

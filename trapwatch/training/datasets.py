@@ -10,6 +10,7 @@ import yaml
 from trapwatch.aerobiology.species import check_species_id
 from trapwatch.errors import InputError
 from trapwatch.image_files import images_under
+from trapwatch.vision.card import model_folder, read_card
 from trapwatch.vision.detections import Floats
 from trapwatch.vision.images import Frame
 
@@ -33,7 +34,9 @@ class LabelledSet:
 
     file: Path
     um_per_px: float
+    given_names: tuple[str, ...]
     classes: tuple[str, ...]
+    root: str
     folders: dict[str, str]
     credit: str
 
@@ -42,11 +45,22 @@ class LabelledSet:
         return self.file.resolve().parent.name
 
     def split(self, split: str) -> list[LabelledFrame]:
+        """Where the set has no `val`, every fifth frame of `train` is held out as that."""
+        if "val" in self.folders or split not in ("train", "val"):
+            return self._listed(split)
+        frames = self._listed("train")
+        held_out = [frame for frame in frames if frame.names][::-5]
+        if len(held_out) == sum(bool(frame.names) for frame in frames):
+            raise InputError(f"{self.file}: needs a second labelled frame, to measure the model on")
+        paths = {frame.path for frame in held_out}
+        return [frame for frame in frames if (frame.path in paths) == (split == "val")]
+
+    def _listed(self, split: str) -> list[LabelledFrame]:
         if split not in self.folders:
             raise InputError(f"{self.file}: names no {split} split; add `{split}: images/{split}`")
         # Roboflow writes `../train/images` for a folder that lies beside its data.yaml.
         named = self.folders[split]
-        folder = self.file.parent / named
+        folder = self.file.parent / self.root / named
         if not folder.is_dir():
             folder = self.file.parent / named.removeprefix("../")
         frames = [self._frame(path) for path in images_under(folder)]
@@ -109,13 +123,26 @@ def open_set(path: Path, um_per_px: float, renames: dict[str, str]) -> LabelledS
         names = [names.get(str(class_id)) for class_id in range(len(names))]
     if not names or not isinstance(names, list) or not all(isinstance(n, str) for n in names):
         raise InputError(f"{file}: needs `names`, the list of classes numbered from 0")
-    classes = []
+    classes, known = [], read_card(model_folder("default")).classes
     for name in names:
+        renamed = renames.get(name, name)
         try:
-            classes.append(check_species_id(renames.get(name, name)))
+            # `Puccinia` as a class of its own would never raise a rust alert.
+            classes.append(
+                renamed.lower() if renamed.lower() in known else check_species_id(renamed)
+            )
         except ValueError as error:
             raise InputError(f"{file}: {error}; rename it with --map '{name}=NEW'") from error
     folders = {key: spec[key] for key in ("train", "val", "test") if spec.get(key)}
     if not all(isinstance(folder, str) for folder in folders.values()):
         raise InputError(f"{file}: give one folder for each of train, val and test")
-    return LabelledSet(file, um_per_px, tuple(classes), folders, str(spec.get("credit", "")))
+    root, credit = (str(spec.get(key, "")) for key in ("path", "credit"))
+    return LabelledSet(file, um_per_px, tuple(names), tuple(classes), root, folders, credit)
+
+
+def open_sets(paths: list[Path], scales: list[float], renames: dict[str, str]) -> list[LabelledSet]:
+    sets = [open_set(path, scale, renames) for path, scale in zip(paths, scales, strict=True)]
+    names = {name for data in sets for name in data.given_names}
+    if misspelt := renames.keys() - names:
+        raise InputError(f"--map {min(misspelt)}: the data has only {', '.join(sorted(names))}")
+    return sets

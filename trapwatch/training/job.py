@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from trapwatch.training.datasets import LabelledSet, open_set
+from trapwatch.training.datasets import LabelledSet, open_sets
 from trapwatch.vision.card import model_folder
 
 
@@ -28,8 +28,7 @@ class Job(BaseModel):
     seed: int
 
     def sets(self) -> list[LabelledSet]:
-        scales = zip(self.data, self.data_um_per_px, strict=True)
-        return [open_set(path, um_per_px, self.renames) for path, um_per_px in scales]
+        return open_sets(self.data, self.data_um_per_px, self.renames)
 
     def command(self, out: Path) -> str:
         """The command for the card. It names folders without their paths, which are private."""
@@ -43,5 +42,6 @@ class Job(BaseModel):
         else:
             shipped = self.parent == model_folder("default").resolve()
             words += ["--from", "default" if shipped else self.parent.name]
+        words += ["--model-um-per-px", f"{self.um_per_px:g}"]
         words += ["--minutes", f"{self.minutes:g}", "--seed", str(self.seed)]
         return shlex.join([*words, "--out", out.resolve().name])

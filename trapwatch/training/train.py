@@ -14,7 +14,7 @@ from trapwatch.training.job import Job
 from trapwatch.training.trainer import MAP50, Trainer, settings
 from trapwatch.vision.card import CARD_FILE, Card, model_folder, read_card
 
-MODEL_UM_PER_PX = 0.8
+MODEL_UM_PER_PX = 0.7
 
 
 def plan(
@@ -24,6 +24,7 @@ def plan(
     arch: str | None,
     start_from: str | None,
     pretrained: bool,
+    um_per_px: float | None,
     minutes: float,
     seed: int,
 ) -> Job:
@@ -48,7 +49,7 @@ def plan(
         pretrained=pretrained,
         classes=list(dict.fromkeys([*(parent.classes if parent else ()), *labelled, *SPORES])),
         kept=[name for name in known if name not in seen],
-        um_per_px=parent.um_per_px if parent else MODEL_UM_PER_PX,
+        um_per_px=um_per_px or (parent.um_per_px if parent else MODEL_UM_PER_PX),
         minutes=minutes,
         seed=seed,
     )

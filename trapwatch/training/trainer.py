@@ -54,7 +54,7 @@ def settings(job_file: Path, job: Job, device: str) -> dict[str, Any]:
         "nbs": batch,
         "amp": False,  # the network casts for itself
         "lr0": 0.0002 if job.kept else 0.002,
-        "weight_decay": 0.05,
+        "weight_decay": 0.0 if job.kept else 0.15,
         "cls": 1.0,
         "warmup_epochs": 0,
         "close_mosaic": 0,
@@ -112,9 +112,12 @@ class Trainer(BaseTrainer):
     def _follow_the_clock(self) -> None:
         # Ultralytics divides all the time spent by the epochs since `start_epoch`.
         self.start_epoch = 0
-        share = learning_rate_share(self.spent_s / (60 * self.job.minutes))
+        share = [learning_rate_share(self.spent_s / (60 * self.job.minutes))]
+        if self.world_size > 1:
+            # By their own clocks, the GPUs' copies of the weights would drift apart.
+            torch.distributed.broadcast_object_list(share, 0)
         for group in self.optimizer.param_groups:
-            group["lr"] = self.args.lr0 * share * group.get("boost", 1)
+            group["lr"] = self.args.lr0 * share[0] * group.get("boost", 1)
 
     def resume_training(self, ckpt: dict[str, Any] | None) -> None:
         self.epochs = 1_000_000

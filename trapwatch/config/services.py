@@ -1,0 +1,112 @@
+"""The settings of whatever is reached over the network."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    SecretStr,
+    model_validator,
+)
+
+from trapwatch.config.values import (
+    FilePath,
+    Section,
+    node_id,
+)
+
+
+def _url(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        try:
+            parts = urlsplit(url)
+            if parts.scheme in schemes and parts.hostname and parts.port != 0 and not parts.query:
+                return url
+        except ValueError:
+            pass
+        raise ValueError(f"write it as {' or '.join(f'{s}://HOST:PORT' for s in schemes)}")
+
+    return AfterValidator(check)
+
+
+class _Server(Section):
+    url: str
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: FilePath | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_login_out_of_url(cls, given: Any) -> Any:
+        """So that the URL is safe to show."""
+        url = given.get("url") if isinstance(given, dict) else None
+        login = (
+            re.fullmatch(r"(\w+://)([^:@]*)(?::(.*))?@(.*)", url) if isinstance(url, str) else None
+        )
+        if not login:
+            return given
+        scheme, username, password, rest = login.groups()
+        found = {"username": unquote(username), "password": password and unquote(password)}
+        return found | given | {"url": scheme + rest}
+
+
+class Mqtt(_Server):
+    url: Annotated[str, _url("mqtt", "mqtts")]
+    bridge_id: Annotated[str, AfterValidator(node_id)] = "main"
+
+    @model_validator(mode="after")
+    def _authority_needs_tls(self) -> Mqtt:
+        if self.ca_file and urlsplit(self.url).scheme != "mqtts":
+            raise ValueError("ca_file is set, but the url is not mqtts://")
+        return self
+
+
+class InfluxDb(_Server):
+    url: Annotated[str, _url("http", "https")]
+    database: str | None = None
+    bucket: str | None = None
+    org: str | None = None
+    token: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _one_api(self) -> InfluxDb:
+        if bool(self.database) == bool(self.bucket):
+            raise ValueError(
+                "give either database (InfluxDB 1), or bucket, org and token (2 and 3)"
+            )
+        return self
+
+
+class Weather(Section):
+    """Where a station's JSON message keeps its readings. A key such as `a.b` reaches inside."""
+
+    topic: str = Field(pattern=r"^(?:(?:[^+#/\x00]*|\+)/)*(?:[^+#/\x00]*|\+|#)$", min_length=1)
+    temperature_key: str
+    temperature_unit: Literal["C", "F"]
+    humidity_key: str | None = None
+    wetness_key: str | None = None
+    wet_above: float = 0
+    time_key: str | None = None
+
+    @model_validator(mode="after")
+    def _can_tell_wet(self) -> Weather:
+        if not (self.humidity_key or self.wetness_key):
+            raise ValueError("give humidity_key or wetness_key, or both")
+        return self
+
+
+class Notify(Section):
+    urls: list[SecretStr] = Field(default_factory=list)
+    instrument_urls: list[SecretStr] | None = None
+
+    def kinds_by_url(self) -> dict[SecretStr, set[str]]:
+        technicians = self.urls if self.instrument_urls is None else self.instrument_urls
+        audiences = {"spore": self.urls, "instrument": technicians}
+        return {
+            url: {kind for kind, urls in audiences.items() if url in urls}
+            for url in [*self.urls, *technicians]
+        }
