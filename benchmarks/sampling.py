@@ -105,7 +105,7 @@ def perfect(_):
     report("A perfect detector, 1,000 samples of 20 fields", samples)
 
 
-def model(_, hours=100):
+def model(_, hours=400):
     with tempfile.TemporaryDirectory() as state_dir:
         config, clock = simulated(state_dir), FastClock(START, START + hours * HOUR)
         trap = SimulatedTrap(config.trap, SteadyAir(), clock.now)

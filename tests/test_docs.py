@@ -1,0 +1,70 @@
+"""What the docs show is run."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import tomli
+import typer
+
+from tests.making import sample
+from trapwatch import config
+from trapwatch.aerobiology.rules import Rules
+from trapwatch.cli.main import app
+from trapwatch.config.values import Section
+from trapwatch.delivery.messages import SampleMessage
+from trapwatch.store.history import History
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    return [b for p in pages for b in re.findall(rf"(?s)```{language}\n(.*?)```", p.read_text())]
+
+
+def test_the_example_configs_load():
+    assert config.load(ROOT / "config" / "node.toml", config.Config).node.id == "north"
+    assert config.load(ROOT / "config" / "bridge.toml", config.BridgeConfig).influxdb.database
+
+
+@pytest.mark.parametrize("block", blocks("toml"), ids=lambda block: block.split()[0])
+def test_each_toml_block_is_valid(block):
+    whole = tomli.loads((ROOT / "config" / "node.toml").read_text())
+    whole["camera"]["source"], whole["trap"]["mode"] = "/dev/video0", "fresh-spot"
+    assert config.Config.model_validate(whole | tomli.loads(block))
+
+
+def test_every_key_is_documented():
+    text = "".join(page.read_text() for page in PAGES)
+    sections = [*Section.__subclasses__(), config.Mqtt, config.InfluxDb, Rules]
+    keys = {key for section in sections for key in section.model_fields} - {"shared"}
+    assert [key for key in keys if not re.search(rf"[`.\[\n]{key}[` .\]]", text)] == []
+
+
+def test_each_command_shown_has_the_options_shown():
+    lines = [line for b in blocks("sh") for line in b.splitlines() if line.startswith("trapwatch ")]
+    lines += [x for page in PAGES for x in re.findall(r"`(trapwatch [a-z].*?)`", page.read_text())]
+    assert len(lines) > 20
+    for line in lines:
+        command, words = typer.main.get_command(app), shlex.split(line, comments=True)[1:]
+        while words and hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        known = {name for param in command.params for name in (*param.opts, *param.secondary_opts)}
+        assert {word for word in words if word.startswith("--")} <= known, line
+
+
+def test_the_payload_and_the_sql_shown_work(database):
+    [payload] = blocks("json")
+    assert SampleMessage.model_validate(json.loads(payload)).species["exserohilum"].count == 7
+    History(database).save(sample(0))
+    [query] = blocks("sql", [ROOT / "docs" / "architecture.md"])
+    assert [row[1:3] for row in database.query(query)] == [("exserohilum", 7)]
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
