@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -96,4 +97,5 @@ def cli(monkeypatch, capfd):
             main()
         return subprocess.CompletedProcess(arguments, stopped.value.code, *capfd.readouterr())
 
-    return run
+    yield run
+    logging.getLogger("trapwatch").setLevel(logging.NOTSET)
