@@ -171,3 +171,12 @@ def test_a_camera_with_no_controller_photographs_each_slot_whole(tmp_path, monke
     daemon.run(load(path, Config), FastClock(JULY + HOUR / 2, JULY + 3 * HOUR), threading.Event())
     with open_to_read(tmp_path / "state") as database:
         assert pumped(History(database).samples()) == [60, 60, 60]
+
+
+def test_the_simulator_knows_its_true_counts_and_they_follow_the_air(bench):
+    bench.run(0, 4)
+    season, hours = Season(JULY - 100 * HOUR, 0), [JULY + (h + 0.5) * HOUR for h in range(4)]
+    expected = sum(0.6 * season.per_m3(hour)["exserohilum"] for hour in hours)
+    true = sum(bench.trap.spots[number].true_counts["exserohilum"] for number in range(4))
+    assert expected > 100
+    assert true == pytest.approx(expected, abs=4 * expected**0.5)

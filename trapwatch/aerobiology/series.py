@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 Values = NDArray[np.float64]
 Hours = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+_Seconds = TypeVar("_Seconds", int, Hours)
 
 HOUR_S = 3600
 DAY_H = 24
 
 
-def hour_of(end_s: int) -> int:
+def hour_of(end_s: _Seconds) -> _Seconds:
     """The hour, counted from 1970, that holds the last instant of a sample."""
     return (end_s - 1) // HOUR_S
 
@@ -41,7 +42,7 @@ class Series:
         """From rows of end_s, count, air_m3, expected_false and sampled_s, in rising hours."""
         end_s, *sums = np.array(rows, np.float64).reshape(-1, 5).T
         ends = end_s.astype(np.int64)
-        return Series((ends - 1) // HOUR_S, ends, *sums)
+        return Series(hour_of(ends), ends, *sums)
 
     def __len__(self) -> int:
         return len(self.hour)

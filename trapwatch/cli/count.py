@@ -9,6 +9,7 @@ import typer
 
 from trapwatch.cli.options import SCALE_HELP, Json, Model, checked_scale
 from trapwatch.cli.output import complain, print_json, print_table, progress_bar
+from trapwatch.errors import InputError
 
 _WORTH_A_GPU = 500
 
@@ -44,7 +45,6 @@ def count(
     Example:
       trapwatch count frames/ --um-per-px 0.6 --csv counts.csv --overlay checked/
     """
-    from trapwatch.errors import InputError
     from trapwatch.reports.counts import count_files, counts_csv, list_pictures
     from trapwatch.vision.detector import Detector
 

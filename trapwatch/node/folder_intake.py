@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from trapwatch.aerobiology.samples import Scan, Slot
+from trapwatch.aerobiology.samples import Slot
 from trapwatch.config import Config
 from trapwatch.devices.folder import SETTLE_S, FolderCamera, Photo
 from trapwatch.errors import InputError
@@ -19,7 +19,7 @@ from trapwatch.node.intake import Finding
 from trapwatch.node.slide_ledger import FULL, SlideLedger
 from trapwatch.store.database import Database
 from trapwatch.store.history import History
-from trapwatch.vision.fields import Counted, Field, FieldCounter
+from trapwatch.vision.fields import Field, FieldCounter
 from trapwatch.vision.images import decode_frame, read_file
 from trapwatch.vision.quality import Fault
 
@@ -134,9 +134,7 @@ class FolderIntake:
             assert self._slide
             yield replace(self._slide.take(field, slot, None, []), digests=tuple(digests - stored))
             stored |= digests
-        yield Finding(
-            slot, Counted(Scan(self._counter.detector.hash)), 0, digests=tuple(digests - stored)
-        )
+        yield Finding(slot, self._counter.nothing(), 0, digests=tuple(digests - stored))
 
     def _count(self, slot: Slot, photos: list[Photo]) -> Iterator[Finding]:
         digests: set[bytes] = set()
@@ -149,7 +147,7 @@ class FolderIntake:
                 "then restart to count them."
             )
             self._passed_over |= {photo.key: reason for photo in photos if photo.key in digests}
-            counted, digests = Counted(Scan(self._counter.detector.hash)), set()
+            counted, digests = self._counter.nothing(), set()
         yield Finding(slot, counted, slot.seconds, reason, digests=tuple(digests))
 
     def done_until(self, now: datetime) -> datetime:

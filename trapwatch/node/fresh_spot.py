@@ -7,13 +7,12 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from trapwatch.aerobiology.samples import Scan, Slot
+from trapwatch.aerobiology.samples import Slot
 from trapwatch.devices.camera import CameraFault
 from trapwatch.devices.grbl import ControllerFault
 from trapwatch.node.intake import Finding
 from trapwatch.node.rig_intake import RigIntake
 from trapwatch.store.history import History
-from trapwatch.vision.fields import Counted
 
 TAPE = "tape"
 _WARN_AHEAD = timedelta(days=3)
@@ -136,7 +135,7 @@ class FreshSpotIntake(RigIntake):
         for spot in [
             s for s in tape.waiting if s.spoilt or (s.number <= under_camera and not spoilt_only)
         ]:
-            counted, reason = Counted(Scan(self._counter.detector.hash)), spot.spoilt
+            counted, reason = self._counter.nothing(), spot.spoilt
             if not reason and (spot.number < under_camera or spot.pump_s <= 0):
                 reason = "the spot was not exposed, or has passed the camera"
             if not reason:

@@ -125,6 +125,10 @@ def simulator(config: Config, database: Database, clock: Clock) -> Iterator[Simu
         yield simulated
 
 
+def stored_position(database: Database) -> Position:
+    return Position.model_validate_json(database.recall(POSITION) or "{}")
+
+
 def build_rig(config: Config, database: Database, simulated: SimulatedTrap | None) -> Rig:
     """Nothing is opened yet."""
     if simulated:
@@ -133,6 +137,9 @@ def build_rig(config: Config, database: Database, simulated: SimulatedTrap | Non
         at_mm = {name: simulated.controller.true_mm[a.axis] for name, a in settings.stage.items()}
         trap = Trap(settings, Position(at_mm=at_mm), lambda _: None)
         return Rig(config, trap, SimulatedCamera(simulated, config.camera))
-    position = Position.model_validate_json(database.recall(POSITION) or "{}")
-    trap = Trap(config.trap, position, lambda p: database.remember(POSITION, p.model_dump_json()))
+    trap = Trap(
+        config.trap,
+        stored_position(database),
+        lambda p: database.remember(POSITION, p.model_dump_json()),
+    )
     return Rig(config, trap, OpenCvCamera(config.camera))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from trapwatch.config import Config
 from trapwatch.devices.trap import Position
 from trapwatch.node.fresh_spot import TAPE
-from trapwatch.node.rig import POSITION
+from trapwatch.node.rig import POSITION, stored_position
 from trapwatch.node.slide_ledger import SLIDE
 from trapwatch.store.database import Database, open_for_command
 from trapwatch.store.turns import Lock
@@ -36,8 +36,7 @@ def borrowed(config: Config, on_wait: Callable[[], None]) -> Iterator[Database]:
 def start_afresh(database: Database, *, tape: bool) -> None:
     """The stage stands at its zero; and with `tape`, the tape or slide is new."""
     with database.transaction():
-        position = Position.model_validate_json(database.recall(POSITION) or "{}")
-        if position.lost or not tape:
+        if stored_position(database).lost or not tape:
             database.remember(POSITION, Position().model_dump_json())
         if tape:
             database.remember(TAPE, "")

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from trapwatch.aerobiology.samples import Scan, Slot
+from trapwatch.aerobiology.samples import Slot
 from trapwatch.node.intake import Finding
 from trapwatch.store.database import Database
 from trapwatch.vision.fields import Counted, Field, FieldCounter
@@ -55,7 +55,7 @@ class SlideLedger:
 
         With no `exposed_s`, the slide was exposed all the while.
         """
-        nothing = Counted(Scan(self._counter.detector.hash))
+        nothing = self._counter.nothing()
         span, rows = self._open, None
         if isinstance(field, str):
             if span is None:

@@ -22,7 +22,7 @@ class Job(BaseModel):
     pretrained: bool
     classes: list[str]
     # The parent's classes that the data lacks, which must not be forgotten.
-    kept: list[str] = []
+    kept: list[str]
     um_per_px: float
     minutes: float
     seed: int

@@ -93,6 +93,10 @@ class FieldCounter:
         self._recent: deque[tuple[Floats, Floats]] = deque(maxlen=_DUST_FIELDS)
         self._last: Look | None = None
 
+    def nothing(self) -> Counted:
+        """A scan with no fields, which is a gap and not a zero."""
+        return Counted(Scan(self.detector.hash))
+
     def read(
         self, frame: Frame, *, keep: bool, file: bytes = b"", look: Look | None = None
     ) -> Field | Fault:
