@@ -29,11 +29,16 @@ import trapwatch.networks  # noqa: F401  (keeps ultralytics offline)
 import openvino
 import torch
 from ultralytics import YOLO
+from ultralytics.nn.modules import Conv
+from ultralytics.utils.torch_utils import fuse_conv_and_bn
 
+from trapwatch.networks.architectures import build
 from trapwatch.reports.counts import count_files
-from trapwatch.vision.card import NETWORK_FILE, model_folder
+from trapwatch.vision.card import NETWORK_FILE, Geometry, model_folder
 from trapwatch.vision.detector import Detector
 from trapwatch.vision.finder import Finder
+from trapwatch.vision.images import read_frame
+from trapwatch.vision.torch_runtime import TorchRuntime
 
 CORES = len(os.sched_getaffinity(0))
 FRAME = (576, 1024)
@@ -53,7 +58,7 @@ def ours_on_onnx_runtime():
     def runtime(tile):
         return [output[0] for output in session.run(None, {"tiles": tile[None]})]
 
-    detector.finder = Finder(runtime, detector.card.um_per_px, detector.card.strides, CORES)
+    detector.finder = Finder(runtime, detector.card, CORES)
     return ours(detector)
 
 
@@ -79,6 +84,22 @@ def on_openvino(data=None):
     with contextlib.redirect_stdout(sys.stderr):
         folder = untrained("yolo26n").export(format="openvino", imgsz=FRAME, **options)
     return predicting(YOLO(folder, task="detect"), FRAME)
+
+
+def spm():
+    """The paper's network with random weights, on the frame shrunk to 640×384."""
+    network = build("spm", 9).eval().to(memory_format=torch.channels_last)
+    for layer in network.modules():
+        if isinstance(layer, Conv):
+            layer.conv, layer.forward = fuse_conv_and_bn(layer.conv, layer.bn), layer.forward_fuse
+    finder = Finder(TorchRuntime(network), Geometry(input_px=640, strides=network.head_strides))
+
+    def run(files):
+        torch.set_num_threads(CORES)
+        for file in files:
+            finder.find(read_frame(file), 0.6, 0.25)
+
+    return run
 
 
 def sliced():
@@ -150,6 +171,7 @@ def main():
             "YOLO26n on OpenVINO, 576×1024": (on_openvino(), files),
             "YOLO26n on OpenVINO in INT8": (on_openvino(Path("data.yaml").resolve()), files),
             "YOLO11s in PyTorch, 1280 px": (predicting(untrained("yolo11s"), 1280), files[:6]),
+            "YOLOv8s-SPM in PyTorch, 640 px": (spm(), files[:4]),
         }
         table("1000×573 frames", contenders, rounds=5)
         one = [Path("4056×3040.jpg")]

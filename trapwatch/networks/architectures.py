@@ -1,9 +1,30 @@
 """The choices of `trapwatch train --arch`."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 
-from trapwatch.networks import mobile
+from trapwatch.networks import leaf, mobile, papers
 from trapwatch.networks.base import Network
 
-# Each takes the number of classes, and whether to start from downloaded weights.
-ARCHITECTURES: dict[str, Callable[[int, bool], Network]] = {"mobile": mobile.build}
+_OURS = {"mobile": mobile.build, "leaf": leaf.build}
+# Each architecture, with the parts that can be left out of it.
+ARCHITECTURES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(_OURS, ()),
+    "yolov8": (),
+    "spm": ("spd", "psa", "mpdiou"),
+    "cbs": ("ghost", "simam", "calibration", "bifpn", "scconv"),
+}
+PRETRAINED = frozenset(_OURS)
+
+
+def build(
+    arch: str,
+    class_count: int,
+    width: str = "s",
+    without: Collection[str] = (),
+    *,
+    pretrained: bool = False,
+) -> Network:
+    """With `pretrained`, download the backbone's ImageNet weights from huggingface.co."""
+    if arch in _OURS:
+        return _OURS[arch](class_count, pretrained)
+    return papers.build(class_count, width, set(ARCHITECTURES[arch]) - set(without))

@@ -8,6 +8,7 @@ from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import BaseModel
 
 from trapwatch.networks.loss import Loss
+from trapwatch.networks.mpdiou import MpdIouLoss
 
 
 class _Fp32Depthwise(nn.Conv2d):
@@ -21,17 +22,20 @@ class _Fp32Depthwise(nn.Conv2d):
 
 
 class Network(BaseModel):
-    """Feature maps and a head. Takes levelled BGR batches, 0 to 255, and gives raw logits."""
+    """Feature maps and a head. Takes BGR batches, 0 to 255, and gives raw logits."""
 
-    def __init__(self, features: nn.Module, head: Detect) -> None:
+    def __init__(
+        self, features: nn.Module, head: Detect, strides: tuple[int, ...], *, mpdiou: bool = False
+    ) -> None:
         super().__init__()
         self.model = nn.Sequential(features, head)
-        self.head_strides = tuple(int(stride) for stride in head.stride)
-        self.stride = head.stride
+        self.head_strides, self.mpdiou = strides, mpdiou
+        self.stride = head.stride = torch.tensor(strides, dtype=torch.float32)
+        head.bias_init()
         self.bf16 = False
         self.yaml: dict[str, Any] = {}
         for layer in self.modules():
-            depthwise = type(layer) is nn.Conv2d and layer.groups > 1
+            depthwise = type(layer) is nn.Conv2d and layer.groups == layer.in_channels
             if depthwise and (layer.stride, layer.kernel_size) != ((1, 1), (3, 3)):
                 layer.__class__ = _Fp32Depthwise
 
@@ -47,7 +51,10 @@ class Network(BaseModel):
         }
 
     def init_criterion(self) -> Loss:
-        return Loss(self)
+        loss = Loss(self)
+        if self.mpdiou:
+            loss.bbox_loss = MpdIouLoss(loss.reg_max)
+        return loss
 
     def inherit(self, weights: dict[str, Tensor]) -> None:
         """Take the weights of a model whose classes are the first of this one's."""

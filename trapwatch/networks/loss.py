@@ -27,6 +27,8 @@ class Loss(v8DetectionLoss):
     """
 
     def __call__(self, preds: dict[str, Any], batch: dict[str, Any]) -> Any:
+        if "labelled" not in batch:
+            return super().__call__(preds, batch)
         count, logits = len(batch["labelled"]), ("boxes", "scores")
         self.class_weights = batch["labelled"][:, None, :]
         labelled = {key: preds[key][:count] for key in logits}

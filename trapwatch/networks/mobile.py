@@ -1,7 +1,6 @@
 """The default architecture: MobileNetV4-small, a 64-channel neck and ultralytics' Detect head."""
 
 import timm
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from ultralytics.nn.modules import Conv, Detect
@@ -39,11 +38,7 @@ class _Features(nn.Module):
 
 
 def build(class_count: int, pretrained: bool) -> Network:
-    """With `pretrained`, download the backbone's ImageNet weights from huggingface.co."""
-    head = Detect(class_count, ch=[_WIDTH] * 3)
-    head.stride = torch.tensor([8.0, 16.0, 32.0])
-    head.bias_init()
-    network = Network(_Features(pretrained), head)
+    network = Network(_Features(pretrained), Detect(class_count, ch=[_WIDTH] * 3), (8, 16, 32))
     for module in network.modules():
         if isinstance(module, Conv):
             module.act = nn.ReLU()  # fuses into the convolution on every runtime; SiLU costs more

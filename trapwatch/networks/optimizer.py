@@ -13,31 +13,41 @@ class MuonAdamW(torch.optim.AdamW):
     def __init__(
         self, network: nn.Module, lr: float, weight_decay: float, output_boost: float
     ) -> None:
-        """The layers that give the logits learn `output_boost` times faster."""
+        """Layers with a bias, such as those that give the logits, learn `output_boost` as fast.
+
+        A module's own `pace`, if it has one, scales its learning rate too.
+        """
+        convs = [module for module in network.modules() if isinstance(module, nn.Conv2d)]
         dense = [
-            module.weight
-            for module in network.modules()
-            if isinstance(module, nn.Conv2d)
-            and module.groups == 1
-            and module.bias is None
-            and module.in_channels > 3
-            and module.weight.requires_grad
+            conv.weight
+            for conv in convs
+            if conv.groups == 1
+            and conv.bias is None
+            and conv.in_channels > 3
+            and conv.weight.requires_grad
         ]
-        last = [m for m in network.modules() if isinstance(m, nn.Conv2d) and m.bias is not None]
-        outputs = [p for module in last for p in module.parameters()]
+        outputs = [p for conv in convs if conv.bias is not None for p in conv.parameters()]
         taken = {id(weight) for weight in (*dense, *outputs)}
         rest = [p for p in network.parameters() if id(p) not in taken and p.requires_grad]
-        groups: list[dict[str, Any]] = [
-            {"params": dense, "weight_decay": weight_decay},
-            {"params": outputs, "boost": output_boost},
-            {"params": rest},
+        pace = {
+            id(p): getattr(m, "pace", 1) for m in network.modules() for p in m.parameters(False)
+        }
+        kinds: list[tuple[list[Any], dict[str, Any]]] = [
+            (dense, {"weight_decay": weight_decay, "muon": True, "boost": 1}),
+            (outputs, {"boost": output_boost}),
+            (rest, {"boost": 1}),
+        ]
+        groups = [
+            own | {"params": [p for p in kind if pace[id(p)] == each], "boost": own["boost"] * each}
+            for kind, own in kinds
+            for each in sorted({pace[id(p)] for p in kind})
         ]
         super().__init__(groups, lr=lr, betas=(0.9, 0.99), weight_decay=0.0, foreach=True)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        group = self.param_groups[0]
-        for weight in group["params"]:
+        dense = [(g, weight) for g in self.param_groups if "muon" in g for weight in g["params"]]
+        for group, weight in dense:
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             # AdamW's own `load_state_dict` expects this key of every parameter.
             self.state[weight].setdefault("step", torch.zeros(()))
