@@ -7,10 +7,12 @@ from pathlib import Path
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"})
 
 
-def images_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
     """Walk a folder in name order, past hidden files such as copies in progress and `._` forks."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            if not name.startswith(".") and os.path.splitext(name)[1].lower() in SUFFIXES:
-                yield Path(parent, name)
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def images_under(folder: Path) -> Iterator[Path]:
+    return (path for path in files_under(folder) if path.suffix.lower() in SUFFIXES)

@@ -12,7 +12,7 @@ def read(tmp_path):
         label_file = tmp_path / split.replace("images", "labels") / "x.y.txt"
         label_file.parent.mkdir(parents=True)
         label_file.write_bytes(labels.encode())
-        (tmp_path / "data.yaml").write_text(f"{spec}\nval: elsewhere")
+        (tmp_path / "data.yaml").write_text(f"{spec}")
         [frame] = open_sets([tmp_path], [0.6], renames)[0].split("train")
         return frame.names, frame.relative_xyxy.tolist()
 
@@ -49,15 +49,14 @@ def test_a_class_name_that_would_not_stay_text_is_refused(read):
         read("", "train: images/train\nnames: ['=cmd|x']")
 
 
-def test_a_set_with_no_val_holds_some_of_train_out(tmp_path):
-    (tmp_path / "data.yaml").write_text("path: set\ntrain: images\nnames: [a]")
+def test_a_val_that_is_train_again_is_replaced_by_frames_held_out(tmp_path):
+    (tmp_path / "data.yaml").write_text("path: set\ntrain: images\nval: images\nnames: [a]")
     (tmp_path / "set" / "labels").mkdir(parents=True)
-    for number in range(6):
-        save(tmp_path / "set" / "images" / f"{number}.jpg", blight(0))
+    for number in range(3):
+        save(tmp_path / "set" / "images" / f"{number}.jpg", blight(4, number))
         (tmp_path / "set" / "labels" / f"{number}.txt").write_text("0 0.5 0.5 0.1 0.1")
     [data] = open_sets([tmp_path], [0.6], {})
-    names = {split: [frame.path.stem for frame in data.split(split)] for split in ("train", "val")}
-    assert names == {"train": ["1", "2", "3", "4"], "val": ["0", "5"]}
+    assert {split: len(frames) for split, frames in data.splits.items()} == {"train": 2, "val": 1}
 
 
 def test_a_known_species_is_known_in_any_letter_case(read):
@@ -66,4 +65,4 @@ def test_a_known_species_is_known_in_any_letter_case(read):
 
 def test_a_misspelt_map_is_refused(read):
     with pytest.raises(InputError, match="--map b: the data has only a, no"):
-        read("", b="puccinia")
+        read("0 0.5 0.5 1 1", b="puccinia")

@@ -32,7 +32,7 @@ def rust(tmp_path):
 
 def test_the_boxes_of_crops_lie_on_their_spores(rust):
     torch.manual_seed(0)
-    crops = Crops([open_set(rust, 0.6, {})], ["xb_spore", "puccinia", "mycelium"], 0.8, 1)
+    crops = Crops([open_set(rust, 0.6, {})], ["xb_spore", "puccinia", "mycelium"], 0.8, 256, 1)
     centres = []
     for pixels, boxes, class_ids, labelled in (crops[0] for _ in range(40)):
         for box, class_id in zip(boxes.astype(int), class_ids, strict=True):

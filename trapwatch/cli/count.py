@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from trapwatch.cli.options import SCALE_HELP, Json, Model, checked_scale
+from trapwatch.cli.options import SCALE_HELP, Json, Model, Overlay, checked_scale
 from trapwatch.cli.output import complain, print_json, print_table, progress_bar
 from trapwatch.errors import InputError
 
@@ -26,8 +26,10 @@ def count(
     model: Model = "default",
     as_json: Json = False,
     csv: Annotated[Path | None, typer.Option(help="Write a row for each picture here.")] = None,
-    overlay: Annotated[
-        Path | None, typer.Option(help="Write each picture with its boxes into this folder.")
+    overlay: Overlay = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(help="Write labels to correct in CVAT or Label Studio into this folder."),
     ] = None,
     raw: Annotated[
         bool, typer.Option("--raw", help="As --json, listing every class down to score 0.001.")
@@ -45,6 +47,7 @@ def count(
     Example:
       trapwatch count frames/ --um-per-px 0.6 --csv counts.csv --overlay checked/
     """
+    from trapwatch.reports.annotations import Annotations
     from trapwatch.reports.counts import count_files, counts_csv, list_pictures
     from trapwatch.vision.detector import Detector
 
@@ -60,6 +63,9 @@ def count(
         )
     counted, skipped = [], 0
     with contextlib.ExitStack() as stack:
+        annotations = Annotations(labels, detector.classes) if labels else None
+        if annotations:
+            stack.callback(annotations.close)
         write_row = stack.enter_context(counts_csv(csv, detector.species)) if csv else None
         bar = stack.enter_context(progress_bar())
         results = count_files(detector, files, um_per_px, overlay, raw=raw)
@@ -72,6 +78,8 @@ def count(
                 complain(
                     f"{result.path}: {result.flag.replace('_', ' ')}, so its count may be too low"
                 )
+            if annotations:
+                annotations.add(result)
             if write_row:
                 write_row(result)
             if as_json or raw:

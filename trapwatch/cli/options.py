@@ -12,6 +12,9 @@ SCALE_HELP = "Micrometres that one pixel covers. Size is half of what tells spor
 Model = Annotated[str, typer.Option(help="A folder from `trapwatch train`, or `default`.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 ConfigFile = Annotated[Path, typer.Option("--config", help="The TOML config.")]
+Overlay = Annotated[
+    Path | None, typer.Option(help="Write each picture with its boxes into this folder.")
+]
 Renames = Annotated[
     list[str] | None, typer.Option("--map", metavar="OLD=NEW", help="Rename a class of the data.")
 ]

@@ -17,7 +17,7 @@ from trapwatch.vision.detections import Detections
 from trapwatch.vision.detector import Detector
 from trapwatch.vision.fields import is_overloaded
 from trapwatch.vision.finder import RAW_SCORE
-from trapwatch.vision.images import read_frame
+from trapwatch.vision.images import Frame, read_frame
 from trapwatch.vision.overlay import overlay
 from trapwatch.vision.quality import inspect
 
@@ -26,19 +26,23 @@ _OVERLAY_SUFFIX = ".counted.jpg"
 
 @dataclass(frozen=True)
 class CountedFile:
+    """`found` has objects of any class and score, and `spores` those that count."""
+
     path: Path
+    name: str
+    size: tuple[int, int]
     counts: Counter[str]
     found: Detections
+    spores: Detections
     flag: str | None
 
     def as_json(self, detector: Detector, *, raw: bool) -> dict[str, object]:
-        scores = self.found.class_scores
+        found = self.found if raw else self.spores
+        scores = found.class_scores
         listed = (
-            np.argwhere(scores >= RAW_SCORE).tolist()
-            if raw
-            else enumerate(self.found.class_id.tolist())
+            np.argwhere(scores >= RAW_SCORE).tolist() if raw else enumerate(found.class_id.tolist())
         )
-        boxes = self.found.xyxy.astype(float).round(1).tolist()
+        boxes = found.xyxy.astype(float).round(1).tolist()
         doubted = [name for name, card in detector.card.classes.items() if not card.validated]
         detections = [
             {"species": name, "score": round(float(scores[row, class_id]), 4), "xyxy": boxes[row]}
@@ -70,13 +74,27 @@ def list_pictures(paths: Sequence[Path], overlays: Path | None) -> list[Path]:
     return list(files.values())
 
 
+def distinct_names(files: Sequence[Path]) -> list[str]:
+    """Each file's name, with those of its folders that tell it from the others."""
+    root = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
+    return [os.path.relpath(file, root) for file in files]
+
+
+def save_overlay(
+    folder: Path, name: str, frame: Frame, found: Detections, classes: Sequence[str]
+) -> None:
+    target = folder / (name + _OVERLAY_SUFFIX)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(cv2.imencode(".jpg", overlay(frame, found, classes))[1].tobytes())
+
+
 def count_files(
     detector: Detector, files: Sequence[Path], um_per_px: float, overlays: Path | None, *, raw: bool
 ) -> Iterator[CountedFile | InputError]:
-    """One result for each file, in order. Overlays keep the folders that tell the files apart."""
-    root = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
+    """One result for each file, in order."""
 
-    def count(path: Path) -> CountedFile | InputError:
+    def count(named: tuple[Path, str]) -> CountedFile | InputError:
+        path, name = named
         try:
             frame = read_frame(path)
         except InputError as error:
@@ -88,15 +106,13 @@ def count_files(
             return InputError(f"{path}: {error}")
         spores = detector.spores(found)
         if overlays:
-            target = overlays / (os.path.relpath(path, root) + _OVERLAY_SUFFIX)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            picture = overlay(frame, spores, detector.classes)
-            target.write_bytes(cv2.imencode(".jpg", picture)[1].tobytes())
+            save_overlay(overlays, name, frame, spores, detector.classes)
         look = inspect(frame, um_per_px)
         flag = look.fault or ("overloaded" if is_overloaded(look, spores, frame) else None)
-        return CountedFile(path, detector.counts(spores), found if raw else spores, flag)
+        size = frame.shape[1], frame.shape[0]
+        return CountedFile(path, name, size, detector.counts(spores), found, spores, flag)
 
-    return detector.each(count, files)
+    return detector.each(count, zip(files, distinct_names(files), strict=True))
 
 
 @contextlib.contextmanager

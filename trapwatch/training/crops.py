@@ -1,7 +1,7 @@
 """An endless supply of class-balanced training crops."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import cv2
@@ -11,17 +11,15 @@ from numpy.random import Generator
 
 from trapwatch.aerobiology.species import DEBRIS
 from trapwatch.devices.simulator import drawing
-from trapwatch.devices.simulator.sprites import Sprite, bounds, rotation
+from trapwatch.devices.simulator.sprites import rotation
+from trapwatch.training.canvas import Canvas
 from trapwatch.training.cutouts import Cutout, cut_out, lone_objects, trace
 from trapwatch.training.datasets import LabelledFrame, LabelledSet
 from trapwatch.training.optics import another_microscope
-from trapwatch.vision.detections import Floats, area, intersection
+from trapwatch.vision.detections import Floats, intersection
 from trapwatch.vision.images import Frame, read_frame
 from trapwatch.vision.prepare import BACKGROUND_LEVEL, level_background, resize, scaled_size
 
-CROP_PX = 256
-_CORNERS = CROP_PX * np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
-_LEAST_SHOWN = 0.04
 _CACHE_BYTES = 2_000_000_000
 _MOST_CUTOUTS_ALIKE = 600
 _COMMON = 100
@@ -42,30 +40,6 @@ class _Source:
     class_ids: list[int]
     labelled: Floats
     pixels: Frame | None
-
-
-@dataclass
-class _Crop:
-    pixels: Frame
-    labelled: Floats
-    boxes: list[Floats] = field(default_factory=list)
-    class_ids: list[int] = field(default_factory=list)
-
-    def add(self, outline: Floats, class_id: int) -> None:
-        """Box what shows of it. Even a tip counts, as the rule for a field's edges needs."""
-        shown, corners = cv2.intersectConvexConvex(outline, _CORNERS)
-        # The corner of a mere box may show nothing of the object.
-        if shown <= (_LEAST_SHOWN if len(outline) > 4 else 0.2) * cv2.contourArea(outline):
-            return
-        seen = bounds(np.asarray(corners, np.float32)[:, 0])
-        if (seen[2:] - seen[:2]).min() >= 3:
-            self.boxes.append(seen)
-            self.class_ids.append(class_id)
-
-    def has_room_for(self, box: Floats) -> bool:
-        others = np.array(self.boxes, np.float32).reshape(-1, 4)
-        shared = intersection(box[None], others)[0]
-        return bool((shared <= 0.25 * np.minimum(area(others), area(box))).all())
 
 
 class _Pool(Generic[_Item]):
@@ -112,11 +86,12 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
         sets: list[LabelledSet],
         classes: list[str],
         um_per_px: float,
+        side_px: int,
         length: int,
         kept: Sequence[str] = (),
     ) -> None:
         self._classes, self._um_per_px, self._length = classes, um_per_px, length
-        self._kept = kept
+        self._kept, self._side_px = kept, side_px
         self._cutouts = _Pool[Cutout]()
         self._cached_bytes = 0
         self._objects = _Pool[tuple[_Source, int]]()
@@ -152,7 +127,7 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
             )
             for row, class_id in enumerate(source.class_ids):
                 box_um = source.xyxy[row] * um_per_px
-                self._objects.like((labelled_set.file, class_id), box_um).append((source, row))
+                self._objects.like((labelled_set.path, class_id), box_um).append((source, row))
             if not source.class_ids:
                 self._objects.like(None, np.zeros(4, np.float32)).append((source, -1))
             for row in lone_objects(source.xyxy, *source.size)[:40]:
@@ -173,21 +148,20 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
         # Drawn from torch's generator, which the loader seeds anew in each worker and rank.
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         simulated = rng.random() < 0.03
-        crop = self._empty_tape(rng) if simulated else self._real(rng)
+        crop, labelled = self._empty_tape(rng) if simulated else self._real(rng)
         if not simulated and self._cutouts and rng.random() < 0.6:
             self._paste_real(rng, crop)
         if simulated or rng.random() < 0.08:
             self._paste_drawn(rng, crop)
-        xyxy = np.array(crop.boxes, np.float32).reshape(-1, 4)
-        return another_microscope(rng, crop.pixels), xyxy, crop.class_ids, crop.labelled
+        return another_microscope(rng, crop.pixels), crop.xyxy, crop.class_ids, labelled
 
-    def _empty_tape(self, rng: Generator) -> _Crop:
-        tape = level_background(drawing.empty_field(rng, CROP_PX, CROP_PX))
-        return _Crop(tape, np.ones(len(self._classes), np.float32))
+    def _empty_tape(self, rng: Generator) -> tuple[Canvas, Floats]:
+        tape = level_background(drawing.empty_field(rng, self._side_px, self._side_px))
+        return Canvas(tape, self._um_per_px), np.ones(len(self._classes), np.float32)
 
-    def _real(self, rng: Generator) -> _Crop:
+    def _real(self, rng: Generator) -> tuple[Canvas, Floats]:
         source, row = self._objects.draw(rng)
-        reach = CROP_PX / 2 * self._um_per_px / source.um_per_px
+        reach = self._side_px / 2 * self._um_per_px / source.um_per_px
         if row < 0 or rng.random() < 0.15:
             centre = rng.uniform(0, source.size)
         else:
@@ -203,56 +177,47 @@ class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):
         untraced = sum(len(source.outlines[row]) <= 4 for row in np.flatnonzero(around))
         if rng.random() < 0.6 and untraced <= 0.15 * np.count_nonzero(around):
             linear = rotation(rng.uniform(0, 2 * np.pi)) @ linear
-        shift = CROP_PX / 2 - linear @ centre
+        shift = self._side_px / 2 - linear @ centre
         pixels = cv2.warpAffine(
             self._read(source.labels, source.um_per_px) if source.pixels is None else source.pixels,
             np.column_stack([linear, shift - 0.5 + linear @ (0.5, 0.5)]),
-            (CROP_PX, CROP_PX),
+            (self._side_px, self._side_px),
             borderValue=(BACKGROUND_LEVEL,) * 3,
         )
-        crop = _Crop(np.asarray(pixels, np.uint8), source.labelled)
+        crop = Canvas(np.asarray(pixels, np.uint8), self._um_per_px)
         middles = (source.xyxy[:, :2] + source.xyxy[:, 2:]) / 2
         radii = np.hypot(*(source.xyxy[:, 2:] - middles).T)
         for near in np.flatnonzero(np.hypot(*(middles - centre).T) - radii < 2 * reach):
             outline = source.outlines[near] @ linear.T + shift
             crop.add(outline.astype(np.float32), source.class_ids[near])
-        return crop
+        return crop, source.labelled
 
-    def _paste_real(self, rng: Generator, crop: _Crop) -> None:
+    def _paste_real(self, rng: Generator, crop: Canvas) -> None:
         for _ in range(rng.integers(1, 7)):
             cutout = self._cutouts.draw(rng)
             turn = _quarter_turn(rng) @ _stretch(rng)
             if cutout.turns_freely and rng.random() < 0.5:
                 turn = rotation(rng.uniform(0, 2 * np.pi)) @ turn
-            self._paste(crop, cutout.sprite, cutout.class_id, rng.uniform(0, CROP_PX, 2), turn)
+            crop.paste(cutout.sprite, cutout.class_id, rng.uniform(0, self._side_px, 2), turn)
 
-    def _paste_drawn(self, rng: Generator, crop: _Crop) -> None:
+    def _paste_drawn(self, rng: Generator, crop: Canvas) -> None:
         names = list(self._drawn)
         for _ in range(rng.integers(2, 7)):
-            name, centre = names[rng.integers(len(names))], rng.uniform(-20, CROP_PX + 20, 2)
+            name, centre = names[rng.integers(len(names))], rng.uniform(-20, self._side_px + 20, 2)
             for _ in range(rng.integers(1, 5) if name == "sporisorium" else 1):
                 sprite = self._drawn[name][rng.integers(_DRAWN_PER_CLASS)]
                 turn = rotation(rng.uniform(0, 2 * np.pi)) @ _stretch(rng)
-                self._paste(crop, sprite, self._classes.index(name), centre, turn)
+                crop.paste(sprite, self._classes.index(name), centre, turn)
                 centre = centre + rotation(rng.uniform(0, 2 * np.pi))[0] * 12 / self._um_per_px
         for _ in range(rng.integers(8)):
             grain, turn = self._dust[rng.integers(_DRAWN_PER_CLASS)], rotation(rng.uniform(0, 7))
-            self._paste(crop, grain, None, rng.uniform(0, CROP_PX, 2), turn)
-
-    def _paste(
-        self, crop: _Crop, sprite: Sprite, class_id: int | None, centre: Any, turn: Floats
-    ) -> None:
-        outline = sprite.outline_at(centre, turn, self._um_per_px)
-        if crop.has_room_for(bounds(outline)):
-            sprite.stamp(crop.pixels, centre, turn, self._um_per_px)
-            if class_id is not None:
-                crop.add(outline, class_id)
+            crop.paste(grain, None, rng.uniform(0, self._side_px, 2), turn)
 
     @staticmethod
     def collate_fn(crops: list[tuple[Frame, Floats, list[int], Floats]]) -> dict[str, Any]:
         """A batch as ultralytics' loss takes it."""
         pixels, boxes, class_ids, labelled = zip(*crops, strict=True)
-        xyxy = np.concatenate(boxes) / CROP_PX
+        xyxy = np.concatenate(boxes) / len(pixels[0])
         xywh = np.hstack([(xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]])
         return {
             "img": torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2),

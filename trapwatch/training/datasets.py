@@ -1,18 +1,23 @@
-"""Reads labelled frames in the YOLO layout."""
+"""Labelled sets: checked, renamed and split, whatever format they came in."""
 
-import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import yaml
 
 from trapwatch.aerobiology.species import check_species_id
 from trapwatch.errors import InputError
 from trapwatch.image_files import images_under
-from trapwatch.vision.card import model_folder, read_card
+from trapwatch.training.labels.entries import SPLITS, Entry
+from trapwatch.training.labels.finding import read_labels
+from trapwatch.training.splitting import hold_out
+from trapwatch.vision.card import SHIPPED, model_folder, read_card
 from trapwatch.vision.detections import Floats
 from trapwatch.vision.images import Frame
+
+_OVERHANG = 0.01
 
 
 @dataclass(frozen=True)
@@ -30,119 +35,110 @@ class LabelledFrame:
 
 @dataclass(frozen=True)
 class LabelledSet:
-    """A `data.yaml`, and the scale and class names that the user gave for it."""
+    """The frames that a path holds. `notes` name what was left out or mended."""
 
-    file: Path
+    path: Path
+    name: str
     um_per_px: float
-    given_names: tuple[str, ...]
-    classes: tuple[str, ...]
-    root: str
-    folders: dict[str, str]
-    credit: str
-
-    @property
-    def name(self) -> str:
-        return self.file.resolve().parent.name
+    splits: Mapping[str, list[LabelledFrame]]
+    format: str = ""
+    given_names: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    credit: str = ""
 
     def split(self, split: str) -> list[LabelledFrame]:
-        """Where the set has no `val`, every fifth frame of `train` is held out as that."""
-        if "val" in self.folders or split not in ("train", "val"):
-            return self._listed(split)
-        frames = self._listed("train")
-        held_out = [frame for frame in frames if frame.names][::-5]
-        if len(held_out) == sum(bool(frame.names) for frame in frames):
-            raise InputError(f"{self.file}: needs a second labelled frame, to measure the model on")
-        paths = {frame.path for frame in held_out}
-        return [frame for frame in frames if (frame.path in paths) == (split == "val")]
-
-    def _listed(self, split: str) -> list[LabelledFrame]:
-        if split not in self.folders:
-            raise InputError(f"{self.file}: names no {split} split; add `{split}: images/{split}`")
-        # Roboflow writes `../train/images` for a folder that lies beside its data.yaml.
-        named = self.folders[split]
-        folder = self.file.parent / self.root / named
-        if not folder.is_dir():
-            folder = self.file.parent / named.removeprefix("../")
-        frames = [self._frame(path) for path in images_under(folder)]
-        if not frames:
-            raise InputError(f"{self.file}: the {split} split, {folder}, holds no images")
-        if not any(frame.names for frame in frames):
+        """`all` is every frame."""
+        frames = [f for name, some in self.splits.items() if split in (name, "all") for f in some]
+        if frames:
+            return frames
+        if split == "val":
             raise InputError(
-                f"{folder}: no labels; each `images/…/x.jpg` needs a `labels/…/x.txt` beside it"
+                f"{self.path}: needs a second labelled photograph, to measure the model on"
             )
-        return frames
+        raise InputError(f"{self.path}: has no {split} split; choose {', '.join(self.splits)}, all")
 
-    def _frame(self, image: Path) -> LabelledFrame:
-        head, images, tail = str(image.absolute()).rpartition("/images/")
-        labels = Path(f"{head}/labels/{tail}" if images else tail).with_suffix(".txt")
-        lines = _text(labels).splitlines() if labels.exists() else []
-        rows = [
-            self._row(line, f"{labels}, line {number}")
-            for number, line in enumerate(lines, 1)
-            if line.strip()
-        ]
-        xyxy = np.array([box for _, box in rows], np.float32).reshape(-1, 4)
-        return LabelledFrame(image, self.um_per_px, tuple(name for name, _ in rows), xyxy)
+    def objects(self, split: str) -> Counter[str]:
+        return Counter(name for frame in self.splits.get(split, []) for name in frame.names)
 
-    def _row(self, line: str, place: str) -> tuple[str, list[float]]:
+
+def _frame(
+    entry: Entry, um_per_px: float, classes: Mapping[str, str], notes: list[str]
+) -> LabelledFrame | None:
+    """None where a box shows nothing: its object would be taught as background."""
+    xyxy = np.array([box for _, box in entry.objects], np.float64).reshape(-1, 4)
+    inside = xyxy.clip(0, 1).astype(np.float32)
+    if len(empty := np.flatnonzero((inside[:, 2:] <= inside[:, :2]).any(axis=1))):
+        notes.append(
+            f"{entry.source}: {entry.image.name} is left out, as its box {empty[0] + 1} "
+            "is outside the frame or has no area"
+        )
+        return None
+    if len(over := np.flatnonzero((np.abs(xyxy - inside) > _OVERHANG).any(axis=1))):
+        notes.append(
+            f"{entry.source}: box {over[0] + 1} reaches outside {entry.image.name}, so it is cut"
+        )
+    names = tuple(classes[name] for name, _ in entry.objects)
+    return LabelledFrame(entry.image, um_per_px, names, inside)
+
+
+def _class_names(path: Path, given: Sequence[str], renames: Mapping[str, str]) -> dict[str, str]:
+    # `Puccinia` as a class of its own would never raise a rust alert.
+    spelt = {name: name for model in SHIPPED for name in read_card(model_folder(model)).classes}
+    classes = {}
+    for name in given:
         try:
-            class_id, x, y, width, height = numbers = [float(word) for word in line.split()]
-        except ValueError:
-            raise InputError(
-                f"{place}: expected `class x y width height`, found {line.strip()[:60]!r}"
-            ) from None
-        if not all(math.isfinite(number) for number in numbers):
-            raise InputError(f"{place}: {line.strip()[:60]!r} holds something that is no number")
-        if class_id not in range(len(self.classes)):
-            raise InputError(f"{place}: class {class_id:g} is not among the names in {self.file}")
-        if not (0 <= x <= 1 and 0 <= y <= 1 and 0 < width < 2 and 0 < height < 2):
-            raise InputError(f"{place}: give the box as shares of the frame, from 0 to 1")
-        box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-        return self.classes[int(class_id)], [min(max(side, 0), 1) for side in box]
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-
-
-def open_set(path: Path, um_per_px: float, renames: dict[str, str]) -> LabelledSet:
-    """Open a `data.yaml`, or the folder that holds one."""
-    file = path / "data.yaml" if path.is_dir() else path
-    try:
-        # Read as text throughout, so that a class called `no` or `007` keeps its name.
-        spec = yaml.load(_text(file), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{file}: not valid YAML: {' '.join(str(error).split())}") from error
-    names = spec.get("names") if isinstance(spec, dict) else None
-    if isinstance(names, dict):
-        names = [names.get(str(class_id)) for class_id in range(len(names))]
-    if not names or not isinstance(names, list) or not all(isinstance(n, str) for n in names):
-        raise InputError(f"{file}: needs `names`, the list of classes numbered from 0")
-    classes, known = [], read_card(model_folder("default")).classes
-    for name in names:
-        renamed = renames.get(name, name)
-        try:
-            # `Puccinia` as a class of its own would never raise a rust alert.
-            classes.append(
-                renamed.lower() if renamed.lower() in known else check_species_id(renamed)
-            )
+            renamed = check_species_id(renames.get(name, name))
         except ValueError as error:
-            raise InputError(f"{file}: {error}; rename it with --map '{name}=NEW'") from error
-    folders = {key: spec[key] for key in ("train", "val", "test") if spec.get(key)}
-    if not all(isinstance(folder, str) for folder in folders.values()):
-        raise InputError(f"{file}: give one folder for each of train, val and test")
-    root, credit = (str(spec.get(key, "")) for key in ("path", "credit"))
-    return LabelledSet(file, um_per_px, tuple(names), tuple(classes), root, folders, credit)
+            raise InputError(f"{path}: {error}; rename it with --map '{name}=NEW'") from error
+        classes[name] = spelt.setdefault(renamed.lower(), renamed)
+    return classes
 
 
-def open_sets(paths: list[Path], scales: list[float], renames: dict[str, str]) -> list[LabelledSet]:
+def open_set(path: Path, um_per_px: float, renames: Mapping[str, str]) -> LabelledSet:
+    labels = read_labels(path)
+    used = [name for entry in labels.entries for name, _ in entry.objects]
+    classes = _class_names(path, list(dict.fromkeys([*labels.names, *used])), renames)
+    splits: dict[str, list[LabelledFrame]] = {split: [] for split in SPLITS}
+    for entry in labels.entries:
+        if frame := _frame(entry, um_per_px, classes, labels.notes):
+            splits[entry.split or "train"].append(frame)
+    if not any(frame.names for frames in splits.values() for frame in frames):
+        hint = "each picture needs a label file of the same name, with a box in it"
+        raise InputError(f"{path}: no labels to use; {labels.notes[0] if labels.notes else hint}")
+    if splits["train"] and not any(frame.names for frame in splits["val"]):
+        frames, splits["train"] = splits["train"], []
+        paths, names = [f.path for f in frames], [f.names for f in frames]
+        held = hold_out(paths, names, test=not splits["test"])
+        for frame, split in zip(frames, held, strict=True):
+            splits[split].append(frame)
+    return LabelledSet(
+        path,
+        labels.root.resolve().name,
+        um_per_px,
+        {split: frames for split, frames in splits.items() if frames},
+        labels.format,
+        tuple(classes),
+        tuple(dict.fromkeys(classes.values())),
+        tuple(labels.notes),
+        labels.credit,
+    )
+
+
+def open_sets(
+    paths: Sequence[Path], scales: Sequence[float], renames: Mapping[str, str]
+) -> list[LabelledSet]:
     sets = [open_set(path, scale, renames) for path, scale in zip(paths, scales, strict=True)]
     names = {name for data in sets for name in data.given_names}
     if misspelt := renames.keys() - names:
         raise InputError(f"--map {min(misspelt)}: the data has only {', '.join(sorted(names))}")
     return sets
+
+
+def open_backgrounds(folder: Path, um_per_px: float) -> LabelledSet:
+    """Pictures that hold nothing to find."""
+    nothing = np.zeros((0, 4), np.float32)
+    frames = [LabelledFrame(path, um_per_px, (), nothing) for path in images_under(folder)]
+    if not frames:
+        raise InputError(f"--background {folder}: holds no JPEG, PNG, BMP or TIFF files")
+    return LabelledSet(folder, folder.resolve().name, um_per_px, {"train": frames})

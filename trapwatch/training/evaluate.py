@@ -1,12 +1,24 @@
 """Scores a model folder on a labelled split."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from trapwatch.errors import InputError
 from trapwatch.training.datasets import LabelledFrame, LabelledSet
-from trapwatch.training.precision import run_over
+from trapwatch.training.precision import precision_curves, run_over
 from trapwatch.training.scores import Scores, score
+from trapwatch.vision.card import model_folder, read_card
 from trapwatch.vision.detector import Detector
+
+
+def detector_for(data: LabelledSet, model: str | None) -> Detector:
+    """The model that was named, or else the shipped one that suits the data."""
+    spores = data.um_per_px or read_card(model_folder("default")).classes.keys() & data.classes
+    model = model or ("default" if spores else "leaves")
+    card = read_card(model_folder(model))
+    if card.um_per_px and not data.um_per_px:
+        raise InputError("spores need --um-per-px: the micrometres that one pixel covers")
+    return Detector(model, subject=card.subject)
 
 
 def evaluate(
@@ -14,12 +26,20 @@ def evaluate(
     data: LabelledSet,
     split: str,
     track: Callable[[list[LabelledFrame]], Iterable[LabelledFrame]] = iter,
+    plots: Path | None = None,
 ) -> Scores:
     frames = data.split(split)
     if unknown := sorted({name for frame in frames for name in frame.names} - {*detector.classes}):
         raise InputError(
-            f"{data.file}: the model has no class {', '.join(unknown)}; "
+            f"{data.path}: the model has no class {', '.join(unknown)}; "
             f"use --map OLD=NEW with one of {', '.join(detector.classes)}"
         )
+    if not any(frame.names for frame in frames):
+        raise InputError(f"{data.path}: its {split} split has no labels")
     outcomes = run_over(detector.finder, detector.classes, track(frames))
-    return score(outcomes, detector.classes, detector.thresholds)
+    scores = score(outcomes, detector.classes, detector.thresholds)
+    if plots:
+        from trapwatch.training.plots import draw
+
+        draw(scores, precision_curves(outcomes), plots)
+    return scores

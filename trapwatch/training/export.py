@@ -53,10 +53,11 @@ def _to_onnx(network: Network) -> bytes:
     return buffer.getvalue()
 
 
-def _unseen(name: str, parent: Card | None) -> ClassCard:
+def _unseen(name: str, job: Job, parent: Card | None) -> ClassCard:
     """The card of a class that the validation frames lack."""
-    if parent is None or name not in parent.classes:
-        kind = "drawn" if name in SPORES else "unmeasured"
+    # Whole pictures come with no drawn spores, and no rehearsal of what the parent knew.
+    if parent is None or name not in parent.classes or not job.um_per_px:
+        kind = "drawn" if name in SPORES and job.um_per_px else "unmeasured"
         return ClassCard.model_validate({"threshold": _DRAWN_THRESHOLD, "evidence": kind})
     old = parent.classes[name]
     if isinstance(old.evidence, Evidence):
@@ -70,10 +71,11 @@ def export(network: Network, job: Job, folder: Path) -> Card:
     network = network.cpu().to(memory_format=torch.contiguous_format).half()
     (folder / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
     network.bf16 = False
-    (folder / NETWORK_FILE).write_bytes(_to_onnx(network.float()))
+    exported = _to_onnx(network.float())
+    (folder / NETWORK_FILE).write_bytes(exported)
 
-    sets = job.sets()
-    finder = open_finder(folder / NETWORK_FILE, job.um_per_px, network.head_strides)
+    sets, geometry = job.sets(), job.geometry(network.head_strides)
+    finder = open_finder(exported, geometry)
     outcomes = run_over(finder, job.classes, [f for data in sets for f in data.split("val")])
     thresholds = unbiased_thresholds(outcomes, len(job.classes))
     scores = score(outcomes, job.classes, thresholds)
@@ -82,23 +84,27 @@ def export(network: Network, job: Job, folder: Path) -> Card:
     classes = {
         name: ClassCard(threshold=threshold, evidence=evidence(scores, name, area_mm2))
         if scores.classes[name].objects
-        else _unseen(name, parent)
+        else _unseen(name, job, parent)
         for name, threshold in zip(job.classes, thresholds.tolist(), strict=True)
     }
     data = [
-        DataCard(name=s.name, frames=len(s.split("train")), um_per_px=s.um_per_px, credit=s.credit)
+        DataCard(
+            name=s.name,
+            frames=len(s.split("train")),
+            um_per_px=s.um_per_px or None,
+            credit=s.credit,
+        )
         for s in sets
     ]
     card = Card(
         format=FORMAT,
-        arch=job.arch,
-        um_per_px=job.um_per_px,
-        strides=network.head_strides,
+        **dict(job.design),
+        **dict(geometry),
         classes=classes,
         data=list(
             {(d.name, d.frames): d for d in [*(parent.data if parent else []), *data]}.values()
         ),
-        commands=[*(parent.commands if parent else []), job.command(folder)],
+        commands=[*(parent.commands if parent else []), job.command],
     )
     (folder / CARD_FILE).write_text(
         card.model_dump_json(indent=2, exclude={"report"}) + "\n", encoding="utf-8"

@@ -1,12 +1,12 @@
 """What a training run was asked to do, as stored beside its checkpoint."""
 
-import shlex
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
 from trapwatch.training.datasets import LabelledSet, open_sets
-from trapwatch.vision.card import model_folder
+from trapwatch.training.presets import Preset
+from trapwatch.vision.card import Design, Geometry
 
 
 class Job(BaseModel):
@@ -17,31 +17,32 @@ class Job(BaseModel):
     data: list[Path]
     data_um_per_px: list[float]
     renames: dict[str, str]
-    arch: str
+    backgrounds: list[Path]
+    balance: bool
+    design: Design
+    preset: Preset
     parent: Path | None
     pretrained: bool
     classes: list[str]
     # The parent's classes that the data lacks, which must not be forgotten.
     kept: list[str]
-    um_per_px: float
-    minutes: float
+    # None where whole pictures are shrunk to the preset's side.
+    um_per_px: float | None
+    # One of the two is the budget.
+    minutes: float | None
+    steps: int | None
     seed: int
+    command: str
 
     def sets(self) -> list[LabelledSet]:
         return open_sets(self.data, self.data_um_per_px, self.renames)
 
-    def command(self, out: Path) -> str:
-        """The command for the card. It names folders without their paths, which are private."""
-        words = ["trapwatch", "train", *(data.name for data in self.sets())]
-        for um_per_px in self.data_um_per_px:
-            words += ["--um-per-px", f"{um_per_px:g}"]
-        for old, new in self.renames.items():
-            words += ["--map", f"{old}={new}"]
-        if self.parent is None:
-            words += ["--arch", self.arch, *([] if self.pretrained else ["--no-pretrained"])]
-        else:
-            shipped = self.parent == model_folder("default").resolve()
-            words += ["--from", "default" if shipped else self.parent.name]
-        words += ["--model-um-per-px", f"{self.um_per_px:g}"]
-        words += ["--minutes", f"{self.minutes:g}", "--seed", str(self.seed)]
-        return shlex.join([*words, "--out", out.resolve().name])
+    def geometry(self, strides: tuple[int, ...]) -> Geometry:
+        return Geometry.model_validate(
+            {
+                "subject": self.preset.subject,
+                "um_per_px": self.um_per_px,
+                "input_px": None if self.um_per_px else self.preset.side_px,
+                "strides": strides,
+            }
+        )

@@ -50,8 +50,8 @@ def _entry(image: int, class_id: int, xyxy: Floats) -> dict[str, object]:
     }
 
 
-def average_precision(outcomes: Sequence[Outcome]) -> dict[int, tuple[float, float]]:
-    """AP50 and AP50-95 of each class that the frames hold."""
+def precision_curves(outcomes: Sequence[Outcome]) -> dict[int, Floats]:
+    """For each class that the frames hold: precision at IoU 0.5 to 0.95, by recall 0 to 1."""
     present = sorted({int(c) for outcome in outcomes for c in outcome.true_class_id})
     truths: list[dict[str, object]] = []
     guesses = []
@@ -63,7 +63,7 @@ def average_precision(outcomes: Sequence[Outcome]) -> dict[int, tuple[float, flo
             score = float(scores[row, class_id])
             guesses.append({**_entry(image, class_id, outcome.found.xyxy[row]), "score": score})
     if not guesses:
-        return dict.fromkeys(present, (0.0, 0.0))
+        return dict.fromkeys(present, np.zeros((10, 101), np.float32))
     truth = COCO(
         {
             "images": [{"id": image} for image in range(len(outcomes))],
@@ -75,5 +75,10 @@ def average_precision(outcomes: Sequence[Outcome]) -> dict[int, tuple[float, flo
     coco.params.maxDets = [len(guesses)]
     coco.evaluate()
     coco.accumulate()
-    by_iou = coco.eval["precision"][:, :, :, 0, 0].mean(axis=1)
-    return {c: (float(by_iou[0, i]), float(by_iou[:, i].mean())) for i, c in enumerate(present)}
+    return {c: coco.eval["precision"][:, :, i, 0, 0] for i, c in enumerate(present)}
+
+
+def average_precision(outcomes: Sequence[Outcome]) -> dict[int, tuple[float, float]]:
+    """AP50 and AP50-95 of each class that the frames hold."""
+    curves = precision_curves(outcomes)
+    return {c: (float(curve[0].mean()), float(curve.mean())) for c, curve in curves.items()}

@@ -11,7 +11,6 @@ import torch
 from trapwatch.devices.simulator import drawing
 from trapwatch.devices.simulator.sprites import rotation
 from trapwatch.networks.base import Network
-from trapwatch.training.crops import CROP_PX
 from trapwatch.training.optics import another_microscope
 from trapwatch.vision.images import Frame
 from trapwatch.vision.prepare import level_background
@@ -25,11 +24,11 @@ class Rehearsal:
         self._rng = np.random.default_rng(torch.initial_seed())
         self._sprites = [draw(self._rng) for draw, count in _SPRITES.items() for _ in range(count)]
 
-    def _crop(self) -> Frame:
+    def _crop(self, side_px: int) -> Frame:
         rng = self._rng
-        crop = level_background(drawing.empty_field(rng, CROP_PX, CROP_PX))
+        crop = level_background(drawing.empty_field(rng, side_px, side_px))
         for index in rng.integers(len(self._sprites), size=rng.integers(8, 24)):
-            x, y, angle = rng.uniform(0, (CROP_PX, CROP_PX, 2 * np.pi))
+            x, y, angle = rng.uniform(0, (side_px, side_px, 2 * np.pi))
             self._sprites[index].stamp(crop, (x, y), rotation(angle), self._um_per_px)
         return another_microscope(rng, crop)
 
@@ -37,6 +36,8 @@ class Rehearsal:
         """As many drawn crops as real ones, after them, with the parent's logits."""
         real = batch["img"]
         drawn = (
-            torch.from_numpy(np.stack([self._crop() for _ in real])).to(real).permute(0, 3, 1, 2)
+            torch.from_numpy(np.stack([self._crop(real.shape[-1]) for _ in real]))
+            .to(real)
+            .permute(0, 3, 1, 2)
         )
         return batch | {"img": torch.cat([real, drawn]), "parent": self._parent.predict(drawn)}

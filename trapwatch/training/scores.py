@@ -22,6 +22,7 @@ class ClassScore:
     counted: int
     precision: float | None
     recall: float | None
+    f1: float | None
     ap50: float | None
     ap50_95: float | None
     count_error: float | None
@@ -29,7 +30,12 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class Scores:
+    """Precision, recall and F1 are means over the classes that the frames hold, as mAP is."""
+
     frames: int
+    precision: float
+    recall: float
+    f1: float
     map50: float
     map50_95: float
     count_error: float | None
@@ -72,6 +78,7 @@ def score(
             counted=int(counted[i]),
             precision=_share(right[i], counted[i]),
             recall=_share(right[i], true[i]),
+            f1=_share(2 * right[i], true[i] + counted[i]) if true[i] else None,
             ap50=round(precisions[i][0], 4) if true[i] else None,
             ap50_95=round(precisions[i][1], 4) if true[i] else None,
             count_error=_share(miscounted[i], true[i]),
@@ -82,7 +89,11 @@ def score(
     spores = np.array(classes) != DEBRIS
     count_error = _share(miscounted[spores].sum(), true[spores].sum())
     table = tables.sum(axis=0).tolist()
-    return Scores(len(outcomes), map50, map50_95, count_error, by_class, table)
+    held = [(c.precision or 0, c.recall or 0, c.f1 or 0) for c in by_class.values() if c.objects]
+    precision, recall, f1 = np.mean(held, axis=0).round(4).tolist()
+    return Scores(
+        len(outcomes), precision, recall, f1, map50, map50_95, count_error, by_class, table
+    )
 
 
 def unbiased_thresholds(outcomes: Sequence[Outcome], class_count: int) -> NDArray[np.float64]:
@@ -117,6 +128,6 @@ def evidence(scores: Scores, name: str, area_mm2: float) -> Evidence:
         objects=own.objects,
         precision=own.precision,
         recall=own.recall or 0.0,
-        false_per_mm2=round(false / area_mm2, 4),
+        false_per_mm2=round(false / area_mm2, 4) if area_mm2 else 0.0,
         look_alikes=look_alikes,
     )

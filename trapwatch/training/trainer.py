@@ -1,4 +1,4 @@
-"""The one trainer: ultralytics' loop, fed our crops and scheduled by the clock."""
+"""The one trainer: ultralytics' loop, fed our pictures and scheduled by a budget."""
 
 import ctypes
 import functools
@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from trapwatch.networks.architectures import ARCHITECTURES
+from trapwatch.networks.architectures import build
 from trapwatch.networks.base import Network
 from trapwatch.networks.optimizer import MuonAdamW
 
@@ -22,48 +22,53 @@ from ultralytics.data import build_dataloader
 from ultralytics.engine.trainer import BaseTrainer
 
 from trapwatch.errors import InputError
-from trapwatch.training.crops import CROP_PX, Crops
+from trapwatch.training.balancing import balanced
+from trapwatch.training.crops import Crops
+from trapwatch.training.datasets import open_backgrounds
 from trapwatch.training.job import Job
+from trapwatch.training.pictures import Pictures
 from trapwatch.training.precision import average_precision, run_over
 from trapwatch.training.rehearsal import Rehearsal
 from trapwatch.vision.card import WEIGHTS_FILE, read_card
 from trapwatch.vision.finder import Finder
 from trapwatch.vision.torch_runtime import TorchRuntime
 
-BATCH = 16
+_ENDLESS = 1_000_000
 MAP50, MAP50_95 = "metrics/mAP50", "metrics/mAP50-95"
+
+
+def _steps_an_epoch(job: Job) -> int:
+    """An epoch is the time between checkpoints: a few minutes, and less in a short run."""
+    if job.steps:
+        return math.ceil(job.steps / math.ceil(job.steps / 800))
+    return min(math.ceil(60 * (job.minutes or 1)), 800)
 
 
 def settings(job_file: Path, job: Job, device: str) -> dict[str, Any]:
     """Ultralytics' arguments for a job. They resume it where a checkpoint lies beside it."""
-    last = job_file.parent / "weights" / "last.pt"
-    batch = (BATCH // 2 if job.kept else BATCH) * len(device.split(","))
+    last, preset = job_file.parent / "weights" / "last.pt", job.preset
+    batch = math.ceil(preset.batch / (2 if job.kept else 1)) * len(device.split(","))
     return {
         "data": str(job_file),
-        "model": job.arch,
+        "model": job.design.arch,
         "save_dir": str(job_file.parent),
         "resume": str(last) if last.exists() else False,
         "device": device,
-        "time": job.minutes / 60,
-        "epochs": 1_000_000,
+        "time": job.minutes / 60 if job.minutes else None,
+        "epochs": math.ceil(job.steps / _steps_an_epoch(job)) if job.steps else _ENDLESS,
         "patience": 0,
         "seed": job.seed,
         "deterministic": False,
-        "imgsz": CROP_PX,
+        "imgsz": preset.side_px,
         "batch": batch,
         "nbs": batch,
         "amp": False,  # the network casts for itself
-        "lr0": 0.0002 if job.kept else 0.002,
-        "weight_decay": 0.0 if job.kept else 0.15,
-        "cls": 1.0,
+        "lr0": preset.lr / (10 if job.kept else 1),
+        "weight_decay": 0.0 if job.kept else preset.weight_decay,
+        "cls": 0.5 if preset.epochs else 1.0,
         "warmup_epochs": 0,
         "close_mosaic": 0,
     }
-
-
-def learning_rate_share(progress: float) -> float:
-    """A short warm-up, then a straight decline to almost nothing as the time runs out."""
-    return max(min(0.05 + progress / 0.02, 1.0, 1.25 * (1 - progress)), 0.01)
 
 
 def _keep_freed_memory() -> None:
@@ -81,7 +86,7 @@ class _Validator:
 
     def __call__(self, trainer: "Trainer") -> dict[str, float]:
         averaged = trainer.ema.ema
-        finder = Finder(TorchRuntime(averaged), trainer.job.um_per_px, averaged.head_strides)
+        finder = Finder(TorchRuntime(averaged), trainer.job.geometry(averaged.head_strides))
         by_class = [
             pair
             for frames in trainer.data["val"]
@@ -94,15 +99,24 @@ class _Validator:
 class Trainer(BaseTrainer):
     """Trains whichever architecture the job names, and leaves its checkpoint in `last`."""
 
+    epochs: int
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._resumed_after_s = 0.0
+        self._resumed_after_s, self._step = 0.0, 0
         self.set_callback("on_train_start", Trainer._continue_the_clock)
         self.set_callback("on_train_batch_start", Trainer._follow_the_clock)
 
     @property
     def spent_s(self) -> float:
         return float(time.time() - self.train_time_start)
+
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent."""
+        if self.job.minutes:
+            return self.spent_s / (60 * self.job.minutes)
+        return self._step / (self.job.steps or 1)
 
     def _continue_the_clock(self) -> None:
         self.train_time_start -= self._resumed_after_s
@@ -112,7 +126,8 @@ class Trainer(BaseTrainer):
     def _follow_the_clock(self) -> None:
         # Ultralytics divides all the time spent by the epochs since `start_epoch`.
         self.start_epoch = 0
-        share = [learning_rate_share(self.spent_s / (60 * self.job.minutes))]
+        share = [self.job.preset.learning_rate_share(self.progress)]
+        self._step += 1
         if self.world_size > 1:
             # By their own clocks, the GPUs' copies of the weights would drift apart.
             torch.distributed.broadcast_object_list(share, 0)
@@ -120,18 +135,25 @@ class Trainer(BaseTrainer):
             group["lr"] = self.args.lr0 * share[0] * group.get("boost", 1)
 
     def resume_training(self, ckpt: dict[str, Any] | None) -> None:
-        self.epochs = 1_000_000
+        epochs, self.epochs = self.epochs, _ENDLESS
         super().resume_training(ckpt)
+        if self.job.steps:
+            self.epochs = epochs
         if ckpt:
             self._resumed_after_s = ckpt["train_metrics"]["spent_s"]
+            self._step = self.start_epoch * _steps_an_epoch(self.job)
 
     def get_dataset(self) -> dict[str, Any]:
-        self.job = Job.model_validate_json(Path(self.args.data).read_bytes())
-        sets = self.job.sets()
+        job = self.job = Job.model_validate_json(Path(self.args.data).read_bytes())
+        sets = job.sets()
+        if job.balance:
+            # Each GPU's process makes the same frames, so each needs a folder of its own.
+            folder = self.save_dir / "balanced" / os.environ.get("RANK", "")
+            sets = [balanced(data, folder / str(i), job.seed) for i, data in enumerate(sets)]
         return {
-            "train": sets,
+            "train": sets + [open_backgrounds(path, sets[0].um_per_px) for path in job.backgrounds],
             "val": [labelled_set.split("val") for labelled_set in sets],
-            "names": dict(enumerate(self.job.classes)),
+            "names": dict(enumerate(job.classes)),
         }
 
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Network:
@@ -149,8 +171,11 @@ class Trainer(BaseTrainer):
         return network
 
     def _build(self, class_count: int, *, pretrained: bool) -> Network:
+        design = self.job.design
         try:
-            network = ARCHITECTURES[self.job.arch](class_count, pretrained)
+            network = build(
+                design.arch, class_count, design.width, design.without, pretrained=pretrained
+            )
         except OSError as error:
             raise InputError(
                 "cannot download the ImageNet weights from huggingface.co; "
@@ -165,7 +190,7 @@ class Trainer(BaseTrainer):
 
     @functools.cached_property
     def _rehearsal(self) -> Rehearsal | None:
-        if not (self.job.kept and (folder := self.job.parent)):
+        if not (self.job.kept and self.job.um_per_px and (folder := self.job.parent)):
             return None
         parent = self._build(len(read_card(folder).classes), pretrained=False)
         parent.inherit(load_file(folder / WEIGHTS_FILE))
@@ -179,27 +204,29 @@ class Trainer(BaseTrainer):
                 module.eval()
 
     def get_dataloader(
-        self, dataset_path: Any, batch_size: int = BATCH, rank: int = 0, mode: str = "train"
+        self, dataset_path: Any, batch_size: int = 16, rank: int = 0, mode: str = "train"
     ) -> Any:
         if mode != "train":
             return SimpleNamespace(dataset=dataset_path)
-        # An epoch is the time between checkpoints: a few minutes, and less in a short run.
-        steps = min(math.ceil(60 * self.job.minutes), 800)
-        crops = Crops(
-            dataset_path,
-            self.job.classes,
-            self.job.um_per_px,
-            steps * self.batch_size,
-            self.job.kept,
+        job, length = self.job, _steps_an_epoch(self.job) * self.batch_size
+        feed = (
+            Crops(dataset_path, job.classes, job.um_per_px, job.preset.side_px, length, job.kept)
+            if job.um_per_px
+            else Pictures(dataset_path, job.classes, job.preset, length)
         )
-        return build_dataloader(crops, batch_size, self.args.workers, rank=rank, device=self.device)
+        return build_dataloader(feed, batch_size, self.args.workers, rank=rank, device=self.device)
 
     def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
         batch = {key: value.to(self.device, non_blocking=True) for key, value in batch.items()}
-        batch["img"] = batch["img"].float()
+        batch["img"] = batch["img"].float().contiguous(memory_format=torch.channels_last)
         return self._rehearsal.extend(batch) if self._rehearsal else batch
 
     def build_optimizer(self, model: torch.nn.Module, **_: Any) -> torch.optim.Optimizer:
+        if self.job.preset.optimizer == "adam":
+            adam: torch.optim.Optimizer = super().build_optimizer(
+                model, "Adam", self.args.lr0, momentum=0.9, decay=self.args.weight_decay
+            )
+            return adam
         return MuonAdamW(model, self.args.lr0, self.args.weight_decay, 20 if self.job.kept else 1)
 
     def get_validator(self) -> _Validator:

@@ -12,6 +12,7 @@ from pydantic import (
     JsonValue,
     NonNegativeFloat,
     ValidationError,
+    model_validator,
 )
 
 from trapwatch.aerobiology.species import check_species_id
@@ -22,7 +23,11 @@ WEIGHTS_FILE = "weights.safetensors"
 NETWORK_FILE = "network.onnx"
 FORMAT = 1
 
-_SHIPPED = Path(__file__).parent.parent / "models" / "default"
+SHIPPED = ("default", "leaves")
+# The µm/px of a photo of a leaf, which nobody knows and no leaf model needs.
+NO_SCALE = 0.0
+
+Subject = Literal["spores", "leaves"]
 
 
 class _Part(BaseModel):
@@ -70,17 +75,42 @@ class ClassCard(_Part):
 class DataCard(_Part):
     name: str
     frames: int
-    um_per_px: float
+    um_per_px: float | None = None
     credit: str
 
 
-class Card(_Part):
+class Design(_Part):
+    """What `--arch`, `--width` and `--without` chose."""
+
+    arch: str
+    width: Literal["n", "s"] = "s"
+    without: tuple[str, ...] = ()
+
+
+class Geometry(_Part):
+    """Frames are rescaled to `um_per_px`, or else until their longer side is `input_px`."""
+
+    subject: Subject = "spores"
+    um_per_px: float | None = Field(default=None, gt=0)
+    input_px: int | None = Field(default=None, ge=32, le=1536)
+    strides: tuple[Literal[4, 8, 16, 32], ...]
+
+    @model_validator(mode="after")
+    def _one_size(self) -> "Geometry":
+        if (self.um_per_px is None) == (self.input_px is None):
+            raise ValueError("needs either um_per_px or input_px")
+        return self
+
+    def scale(self, longer_side_px: int, um_per_px: float) -> float:
+        if self.um_per_px:
+            return um_per_px / self.um_per_px
+        return (self.input_px or longer_side_px) / longer_side_px
+
+
+class Card(Geometry, Design):
     """Classes are in the order of the network's outputs; commands in the order that they ran."""
 
     format: int
-    arch: str
-    um_per_px: float = Field(gt=0)
-    strides: tuple[Literal[4, 8, 16, 32], ...]
     classes: dict[Annotated[str, AfterValidator(check_species_id)], ClassCard] = Field(min_length=1)
     data: list[DataCard]
     commands: list[str]
@@ -89,8 +119,8 @@ class Card(_Part):
 
 
 def model_folder(name: str | Path) -> Path:
-    """The folder of a model, where `default` is the one that ships with trapwatch."""
-    return _SHIPPED if str(name) == "default" else Path(name)
+    """The folder of a model, where `default` and `leaves` are those that ship with trapwatch."""
+    return Path(__file__).parent.parent / "models" / name if name in SHIPPED else Path(name)
 
 
 def read_card(folder: Path) -> Card:

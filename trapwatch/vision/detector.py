@@ -13,7 +13,7 @@ import numpy as np
 
 from trapwatch.aerobiology.species import DEBRIS
 from trapwatch.errors import InputError
-from trapwatch.vision.card import NETWORK_FILE, Card, model_folder, read_card
+from trapwatch.vision.card import NETWORK_FILE, Card, Geometry, Subject, model_folder, read_card
 from trapwatch.vision.cpu_runtime import CpuRuntime
 from trapwatch.vision.detections import Detections
 from trapwatch.vision.finder import Finder
@@ -25,12 +25,9 @@ _Out = TypeVar("_Out")
 _MAX_THREADS = 8
 
 
-def open_finder(network: Path, um_per_px: float, strides: tuple[int, ...]) -> Finder:
+def open_finder(network: bytes, geometry: Geometry) -> Finder:
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
-    try:
-        return Finder(CpuRuntime(network.read_bytes(), threads), um_per_px, strides, threads)
-    except (OSError, RuntimeError) as error:
-        raise InputError(f"{network}: missing or damaged; copy the model folder again") from error
+    return Finder(CpuRuntime(network, threads), geometry, threads)
 
 
 def _has_gpu() -> bool:
@@ -43,19 +40,32 @@ class Detector:
     """Finds spores, and reports those species that it has real evidence for."""
 
     def __init__(
-        self, model: str | Path = "default", *, unvalidated: bool = False, device: str = "cpu"
+        self,
+        model: str | Path = "default",
+        *,
+        unvalidated: bool = False,
+        device: str = "cpu",
+        subject: Subject = "spores",
     ) -> None:
         """`device` is cpu, cuda or auto. If the GPU fails, `gpu_fault` says why."""
         folder = model_folder(model)
         self.card: Card = read_card(folder)
+        if self.card.subject != subject:
+            raise InputError(f"{model} is a model of {self.card.subject}, and this needs {subject}")
         self.classes = list(self.card.classes)
-        self.finder = open_finder(folder / NETWORK_FILE, self.card.um_per_px, self.card.strides)
-        if len(self.finder.runtime(np.zeros((32, 32, 3), np.uint8))[0]) != len(self.classes):
+        try:
+            network = (folder / NETWORK_FILE).read_bytes()
+            self.finder = open_finder(network, self.card)
+            outputs = len(self.finder.runtime(np.zeros((64, 64, 3), np.uint8))[0])
+        except (OSError, RuntimeError) as error:
+            raise InputError(
+                f"{folder / NETWORK_FILE}: missing or damaged; copy the model folder again"
+            ) from error
+        if outputs != len(self.classes):
             raise InputError(f"{folder}: the card and the network are of different models")
-        identity = (folder / NETWORK_FILE).read_bytes() + self.card.model_dump_json(
-            include={"classes", "um_per_px"}
-        ).encode()
-        self.hash = hashlib.sha256(identity).hexdigest()[:12]
+        size = "um_per_px" if self.card.um_per_px else "input_px"
+        settings = self.card.model_dump_json(include={"classes", size}).encode()
+        self.hash = hashlib.sha256(network + settings).hexdigest()[:12]
         self.thresholds = np.array([entry.threshold for entry in self.card.classes.values()])
         spores = {name: entry for name, entry in self.card.classes.items() if name != DEBRIS}
         self.species = [name for name, entry in spores.items() if entry.validated or unvalidated]

@@ -1,7 +1,7 @@
 """From the frames of one deposit to its counts, by the rules that keep them unbiased."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -92,6 +92,8 @@ class FieldCounter:
         self.site_false_per_mm2 = site_false_per_mm2 or {}
         self._recent: deque[tuple[Floats, Floats]] = deque(maxlen=_DUST_FIELDS)
         self._last: Look | None = None
+        # Hears of every frame, usable or not, on the thread that reads it.
+        self.on_frame: Callable[[Frame, Look], None] = lambda _frame, _look: None
 
     def nothing(self) -> Counted:
         """A scan with no fields, which is a gap and not a zero."""
@@ -102,6 +104,7 @@ class FieldCounter:
     ) -> Field | Fault:
         """Several threads may call it at once. With `keep`, the whole frame is evidence too."""
         look = look or inspect(frame, self.um_per_px)
+        self.on_frame(frame, look)
         if look.fault:
             return look.fault
         spores = self.detector.detect(frame, self.um_per_px)

@@ -9,6 +9,7 @@ import numpy as np
 
 from trapwatch.errors import InputError
 from trapwatch.vision import boxes
+from trapwatch.vision.card import Geometry
 from trapwatch.vision.detections import Detections, Floats, area
 from trapwatch.vision.images import MAX_MEGAPIXELS, Frame
 from trapwatch.vision.prepare import BACKGROUND_LEVEL, level_background, resize, scaled_size
@@ -32,18 +33,17 @@ class Finder:
     """A network, and the geometry that it was trained with."""
 
     runtime: Runtime
-    um_per_px: float
-    strides: tuple[int, ...]
+    geometry: Geometry
     threads: int = 1
 
     def find(self, frame: Frame, um_per_px: float, min_score: float) -> Detections:
         """Every object at or above the score, boxed in the frame's own pixels."""
-        scale = um_per_px / self.um_per_px
         height, width = frame.shape[:2]
+        scale = self.geometry.scale(max(height, width), um_per_px)
         if height * width * scale**2 > MAX_MEGAPIXELS * 1e6:
             raise InputError(
                 f"{width}×{height} at {um_per_px:g} µm/px is more than {MAX_MEGAPIXELS} megapixels "
-                f"at the model's {self.um_per_px:g} µm/px; check the scale, or cut the picture"
+                f"at the model's scale; check the scale, or cut the picture"
             )
         size = scaled_size(frame, scale)
         found = self._search(frame, size, min_score)
@@ -53,7 +53,9 @@ class Finder:
 
     def _search(self, frame: Frame, size: tuple[int, int], min_score: float) -> Detections:
         """The objects of the frame when it is resized to this width and height."""
-        scaled = level_background(resize(frame, size))
+        scaled = resize(frame, size)
+        if self.geometry.subject == "spores":
+            scaled = level_background(scaled)
         return detect_tiled(scaled, lambda tile: self._find_in_tile(tile, min_score), self.threads)
 
     def _find_in_tile(self, tile: Frame, min_score: float) -> Detections:
@@ -63,5 +65,5 @@ class Finder:
             tile, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT, value=grey
         )
         class_logits, side_logits = self.runtime(np.asarray(padded, np.uint8))
-        anchors = _anchor_grid(padded.shape[0], padded.shape[1], self.strides)
+        anchors = _anchor_grid(padded.shape[0], padded.shape[1], self.geometry.strides)
         return boxes.merge(boxes.decode(class_logits, side_logits, anchors, min_score))

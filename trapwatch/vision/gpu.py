@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate, pad
 from torchvision.ops import batched_nms, box_iou
 
-from trapwatch.networks.architectures import ARCHITECTURES
+from trapwatch.networks.architectures import build
 from trapwatch.vision.boxes import SAME_OBJECT_IOU, VOTE_IOU, anchor_grid
 from trapwatch.vision.card import WEIGHTS_FILE, Card
 from trapwatch.vision.detections import Detections, iou
@@ -99,7 +99,9 @@ class GpuFinder(Finder):
         odds = (
             side_logits[image, :, cell].reshape(len(cell), 4, side_logits.shape[1] // 4).softmax(2)
         )
-        anchors = _anchors(batch.shape[2], batch.shape[3], self.strides, batch.device)[cell]
+        anchors = _anchors(batch.shape[2], batch.shape[3], self.geometry.strides, batch.device)[
+            cell
+        ]
         sides = (odds * torch.arange(odds.shape[2], device=batch.device)).sum(2) * anchors[:, 2:]
         xyxy = torch.cat([anchors[:, :2] - sides[:, :2], anchors[:, :2] + sides[:, 2:]], 1)
         best = scores.amax(1)
@@ -122,7 +124,7 @@ def _check(gpu: Finder, cpu: Finder) -> None:
         place = 75 + 150 * (i % 4), 70 + 130 * (i // 4)
         cv2.ellipse(card, place, (14 + 4 * i, 9 + i // 2), 25 * i, 0, 360, (50, 70, 85), -1)
     card = np.asarray(cv2.GaussianBlur(card, (0, 0), 1.2), np.uint8)
-    known, found = (finder.find(card, 0.75 * cpu.um_per_px, 0.001) for finder in (cpu, gpu))
+    known, found = (finder.find(card, 0.5, 0.001) for finder in (cpu, gpu))
     known = known[np.argsort(-known.score)[:5]]
     alike = np.abs(known.class_scores[:, None] - found.class_scores).max(axis=2) < 0.15
     if (alike & (iou(known.xyxy, found.xyxy) > 0.7)).any(axis=1).sum() < len(known) - 1:
@@ -130,12 +132,12 @@ def _check(gpu: Finder, cpu: Finder) -> None:
 
 
 def open_gpu(folder: Path, card: Card, cpu: Finder) -> GpuFinder:
-    network = ARCHITECTURES[card.arch](len(card.classes), False)
+    network = build(card.arch, len(card.classes), card.width, card.without)
     network.load_state_dict(load_file(folder / WEIGHTS_FILE))
     dtype = torch.float32 if DEVICE == "cpu" else torch.float16
     network = network.eval().to(DEVICE, dtype, memory_format=torch.channels_last)
     # The threads decode pictures, and there must be enough of them waiting to fill a batch.
     threads = min(2 * len(os.sched_getaffinity(0)), 32)
-    gpu = GpuFinder(TorchRuntime(network), card.um_per_px, card.strides, threads)
+    gpu = GpuFinder(TorchRuntime(network), card, threads)
     _check(gpu, cpu)
     return gpu

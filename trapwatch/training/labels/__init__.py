@@ -1,0 +1,1 @@
+"""Readers of label files. Each gives `Entry` objects, and knows nothing of training."""
