@@ -1,13 +1,20 @@
 """The error that every package raises for something that the user can mend."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(Exception):
     """Bad input: show the message, which names the cause and the remedy, and do not retry."""
 
 
-def explain(error: ValidationError) -> str:
+class NotYet(InputError):
+    """It may mend itself, as a share that is mounted late does, so a service should try again."""
+
+
+def explain(error: "ValidationError") -> str:
     """Say in one line which keys are wrong and why, without their values, which may be secret."""
     faults = []
     for fault in error.errors():

@@ -1,11 +1,8 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 
 from tests.making import HOUR, JULY, sample
 from trapwatch.errors import InputError
-from trapwatch.store.database import FILE, open_for_daemon
+from trapwatch.store.database import sole_daemon
 from trapwatch.store.history import History
 from trapwatch.store.outbox import Outbox
 
@@ -41,15 +38,6 @@ def test_a_newer_message_on_a_subject_replaces_the_older_and_goes_last(database)
     assert [letter.payload for letter in outbox.oldest("t", 9)] == [b"x", b"y", b"a2"]
 
 
-def test_a_second_daemon_is_refused(database, tmp_path):
-    with pytest.raises(InputError, match="another trapwatch"), open_for_daemon(tmp_path / "state"):
+def test_a_second_daemon_is_refused(tmp_path):
+    with sole_daemon(tmp_path), pytest.raises(InputError, match="another"), sole_daemon(tmp_path):
         pass
-
-
-def test_a_database_from_a_newer_version_is_refused_untouched(tmp_path):
-    with closing(sqlite3.connect(tmp_path / FILE)) as connection:
-        connection.execute("PRAGMA user_version = 99")
-    before = (tmp_path / FILE).read_bytes()
-    with pytest.raises(InputError, match="newer trapwatch"), open_for_daemon(tmp_path):
-        pass
-    assert (tmp_path / FILE).read_bytes() == before

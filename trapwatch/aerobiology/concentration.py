@@ -34,3 +34,7 @@ def upper_limit(count: ArrayLike) -> NDArray[Any]:
 def concentration(count: float, air_m3: float) -> Concentration:
     low, high = float(lower_limit(count)), float(upper_limit(count))
     return Concentration(count / air_m3, low / air_m3, high / air_m3)
+
+
+def plain(per_m3: float) -> str:
+    return f"{per_m3:,.0f}" if per_m3 >= 10 or per_m3 == 0 else f"{per_m3:.1f}"

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta, timezone
 from typing import get_args
 
 from trapwatch.aerobiology.alerts import Alert, Part, Severity, State, episode_id
-from trapwatch.aerobiology.concentration import Concentration, concentration
+from trapwatch.aerobiology.concentration import Concentration, concentration, plain
 from trapwatch.aerobiology.rules import NEW_SEASON_DAYS, Rules, Verdicts, judge
 from trapwatch.aerobiology.samples import utc
 from trapwatch.aerobiology.series import Series
@@ -123,8 +123,8 @@ class Watcher:
         hours = f", sampled {self.timetable} only" if self.timetable.windows else ""
         began = f"{local.day} {local:%b %H:%M}"
         figures = (
-            f"{_plain(level.per_m3)} spores/{unit} in the last 24 h{hours} "
-            f"(95% limits {_plain(level.low)}–{_plain(level.high)}, {count} counted)"
+            f"{plain(level.per_m3)} spores/{unit} in the last 24 h{hours} "
+            f"(95% limits {plain(level.low)}–{plain(level.high)}, {count} counted)"
         )
         if state == "cleared":
             return (
@@ -143,7 +143,3 @@ class Watcher:
         if not self.validated:
             sentences.append("The detector has not been validated on real spores of this kind.")
         return " ".join(sentences)
-
-
-def _plain(per_m3: float) -> str:
-    return f"{per_m3:,.0f}" if per_m3 >= 10 or per_m3 == 0 else f"{per_m3:.1f}"

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 from trapwatch.aerobiology.concentration import air_examined_m3
 
 
 def utc(epoch_s: float) -> datetime:
     return datetime.fromtimestamp(epoch_s, timezone.utc)
+
+
+# A clock that says anything earlier has not been set.
+EARLIEST = datetime(2026, 1, 1, tzinfo=timezone.utc)
+# The flag of a sample that waits for the clock to be set. Its times are provisional.
+UNDATED = "undated"
 
 
 @dataclass(frozen=True, order=True)
@@ -25,6 +31,9 @@ class Slot:
     @property
     def middle(self) -> datetime:
         return self.start + (self.end - self.start) / 2
+
+    def shifted(self, by: timedelta) -> Slot:
+        return Slot(self.start + by, self.end + by)
 
 
 @dataclass(frozen=True)
@@ -117,3 +126,14 @@ class Sample:
     @property
     def air_m3(self) -> float | None:
         return None if self.passive else self.examined
+
+    def with_more(self, later: Sample, *, same_deposit: bool) -> Sample:
+        """The next revision: with more fields of its deposit, or pooled with another deposit."""
+        scan, kept = self.scan + later.scan, self if self.scan.usable else later
+        if self.scan.usable and later.scan.usable and not same_deposit:
+            # This exposure makes the pooled air the sum of the two.
+            seconds = sum(s.exposure.seconds * s.scan.imaged_mm2 for s in (self, later))
+            exposure = replace(self.exposure, seconds=seconds / scan.imaged_mm2)
+            flags = tuple(dict.fromkeys((*self.flags, *later.flags, "pooled")))
+            kept = replace(self, exposure=exposure, flags=flags)
+        return replace(kept, node=self.node, scan=scan, revision=self.revision + 1)

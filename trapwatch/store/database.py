@@ -1,6 +1,8 @@
-"""Opens the database, and shares it between threads."""
+"""Opens and upgrades the database, and shares it between threads."""
 
 import contextlib
+import errno
+import os
 import sqlite3
 import tempfile
 import threading
@@ -9,11 +11,23 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from trapwatch.errors import InputError
+from trapwatch.errors import InputError, NotYet
 from trapwatch.store.turns import Lock
 
 FILE = "trapwatch.db"
-VERSION = 1
+DAEMON = "daemon"
+# Each file takes a database from the format before it to the one of its number.
+_FORMATS = Path(__file__).with_name("formats")
+VERSION = 2
+
+
+class Damaged(OSError):
+    """SQLite finds the file corrupt, or no database at all."""
+
+
+def _is_damage(error: sqlite3.Error) -> bool:
+    # Every other failure, such as a full disk, is of a subclass.
+    return type(error) is sqlite3.DatabaseError
 
 
 class Database:
@@ -22,10 +36,37 @@ class Database:
     def __init__(self, connection: sqlite3.Connection, *, writes: bool) -> None:
         self._connection, self._begin = connection, "BEGIN IMMEDIATE" if writes else "BEGIN"
         self._lock = threading.RLock()
+        self._damage: sqlite3.Error | None = None
+        self._data_version = -1
 
     def query(self, sql: str, *values: object) -> list[Any]:
         with self._lock:
-            return self._connection.execute(sql, values).fetchall()
+            try:
+                return self._connection.execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                self._damage = error if _is_damage(error) else self._damage
+                raise
+
+    def check(self) -> None:
+        """Raise the damage that any thread has met."""
+        if self._damage:
+            raise self._damage
+
+    def changed_elsewhere(self) -> bool:
+        """Whether another process has written since the last call."""
+        seen, [(self._data_version,)] = self._data_version, self.query("PRAGMA data_version")
+        return seen != self._data_version
+
+    def copy_to(self, path: Path) -> None:
+        partial = path.with_name(f".{path.name}")
+        try:
+            partial.unlink(missing_ok=True)
+            self.query("VACUUM INTO ?", str(partial))
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def for_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self.transaction():
@@ -60,56 +101,84 @@ class Database:
             self._connection.close()
 
 
+def _version(database: Database, path: Path) -> int:
+    [(version,)] = database.query("PRAGMA user_version")
+    if version > VERSION:
+        raise InputError(f"{path}: format {version} needs a newer trapwatch")
+    return int(version)
+
+
+def _upgrade(database: Database, connection: sqlite3.Connection, path: Path) -> None:
+    lock = Lock(path.parent, "upgrade")
+    try:
+        lock.take_within(60)
+        if (version := _version(database, path)) == VERSION:
+            return
+        if version:
+            database.copy_to(path.with_name(f"{path.name}.format{version}"))
+        steps = [_FORMATS / f"{number}.sql" for number in range(version + 1, VERSION + 1)]
+        script = "".join(step.read_text(encoding="utf-8") for step in steps)
+        connection.executescript(f"BEGIN; {script} PRAGMA user_version = {VERSION}; COMMIT")
+    finally:
+        lock.release()
+
+
 @contextlib.contextmanager
-def _opened(path: Path, mode: str) -> Iterator[Database]:
+def open_file(path: Path, *, writes: bool) -> Iterator[Database]:
+    """SQLite's errors leave it as `OSError`, or as `Damaged`."""
     try:
         connection = sqlite3.connect(
-            f"{path.absolute().as_uri()}?mode={mode}",
+            f"{path.absolute().as_uri()}?mode={'rwc' if writes else 'ro'}",
             uri=True,
             timeout=60,
             isolation_level=None,
             check_same_thread=False,
         )
-        with contextlib.closing(Database(connection, writes=mode != "ro")) as database:
-            [(version,)] = database.query("PRAGMA user_version")
-            if version > VERSION:
-                raise InputError(f"{path}: format {version} needs a newer trapwatch")
-            if mode != "ro":
-                connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-                if version == 0:
-                    schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
-                    connection.executescript(
-                        f"BEGIN; {schema}; PRAGMA user_version = {VERSION}; COMMIT"
-                    )
+        with contextlib.closing(Database(connection, writes=writes)) as database:
+            version = _version(database, path)
+            if writes:
+                # A short log stays within the room that `upkeep` has claimed for it.
+                connection.executescript(
+                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                    "PRAGMA wal_autocheckpoint = 400"
+                )
+                if version < VERSION:
+                    _upgrade(database, connection, path)
             yield database
     except sqlite3.DatabaseError as error:
+        if _is_damage(error):
+            raise Damaged(f"{path}: {error}; `trapwatch run` rebuilds it") from error
         raise OSError(f"{path}: {error}") from error
 
 
-@contextlib.contextmanager
-def open_for_command(state_dir: Path) -> Iterator[Database]:
-    """To write, beside a daemon if there is one. It is created if need be."""
+def _prepare(state_dir: Path) -> None:
     try:
         state_dir.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=state_dir).close()
     except OSError as error:
-        raise InputError(
-            f"node.state_dir: cannot write in {state_dir}: {error.strerror}"
-        ) from error
-    with _opened(state_dir / FILE, "rwc") as database:
+        kind = NotYet if error.errno == errno.ENOSPC else InputError
+        raise kind(f"node.state_dir: cannot write in {state_dir}: {error.strerror}") from error
+
+
+@contextlib.contextmanager
+def open_for_command(state_dir: Path) -> Iterator[Database]:
+    """To write, beside a daemon if there is one. It is created or upgraded if need be."""
+    _prepare(state_dir)
+    with open_file(state_dir / FILE, writes=True) as database:
         yield database
 
 
 @contextlib.contextmanager
-def open_for_daemon(state_dir: Path) -> Iterator[Database]:
-    lock = Lock(state_dir, "daemon")
-    with open_for_command(state_dir) as database:
-        if not lock.take():
-            raise InputError(f"node.state_dir: another trapwatch runs on {state_dir}")
-        try:
-            yield database
-        finally:
-            lock.release()
+def sole_daemon(state_dir: Path) -> Iterator[None]:
+    _prepare(state_dir)
+    lock = Lock(state_dir, DAEMON)
+    # `trapwatch status` holds it for an instant, to see whether anyone does.
+    if not lock.take_within(0.3):
+        raise NotYet(f"node.state_dir: another trapwatch runs on {state_dir}")
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextlib.contextmanager
@@ -117,5 +186,5 @@ def open_to_read(state_dir: Path) -> Iterator[Database]:
     """One consistent view, which does not hold up a running daemon."""
     if not (state_dir / FILE).is_file():
         raise InputError(f"node.state_dir: {state_dir} holds no samples yet; start `trapwatch run`")
-    with _opened(state_dir / FILE, "ro") as database, database.transaction():
+    with open_file(state_dir / FILE, writes=False) as database, database.transaction():
         yield database

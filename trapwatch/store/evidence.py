@@ -1,8 +1,12 @@
 """Pictures of what was counted, as plain files within a disk budget."""
 
+import contextlib
 import logging
+import os
+import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +17,24 @@ log = logging.getLogger(__name__)
 
 _KEEP_FREE_BYTES = 500_000_000
 _BLOCK_BYTES = 4096
+
+
+def drop_oldest_pictures(state_dir: Path) -> bool:
+    """For a disk that is too full to open the database on. False if there were none."""
+    folders = sorted((state_dir / "evidence").glob("*"))
+    for folder in folders[: len(folders) // 10 + 1]:
+        shutil.rmtree(folder, ignore_errors=True)
+    return bool(folders) and not folders[0].exists()
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A counted spore. `frame` is the name of its field's picture, which may not have been kept."""
+
+    file: str
+    species: str
+    frame: str
+    xyxy: tuple[int, ...]
 
 
 class Evidence:
@@ -33,7 +55,7 @@ class Evidence:
         um_per_px: float,
     ) -> None:
         """Call it in the sample's transaction. Failing to write a picture never loses a count."""
-        if not jpegs:
+        if not jpegs or self._short_bytes() > 0:
             return
         folder = self.folder(start, kind)
         try:
@@ -41,18 +63,38 @@ class Evidence:
             for name, data in jpegs.items():
                 (folder / ".partial").write_bytes(data)
                 (folder / ".partial").replace(
-                    folder / name.replace("field", f"r{revision}-field", 1)
+                    folder / f"r{revision}-field".join(name.rsplit("field", 1))
                 )
         except OSError as error:
             log.warning("Cannot keep pictures in %s: %s", folder, error.strerror)
-        size = (
-            sum(len(data) + -len(data) % _BLOCK_BYTES for data in jpegs.values()) + 2 * _BLOCK_BYTES
-        )
+        self._enter(start, kind, map(len, jpegs.values()), um_per_px)
+
+    def _enter(self, start: datetime, kind: str, sizes: Iterable[int], um_per_px: float) -> None:
+        on_disk = sum(size + -size % _BLOCK_BYTES for size in sizes) + 2 * _BLOCK_BYTES
         self._db.query(
             "INSERT INTO evidence VALUES (?1, ?2, ?3, ?4, 0)"
             " ON CONFLICT (start_s, kind) DO UPDATE SET bytes = bytes + ?3",
-            *(int(start.timestamp()), kind, size, um_per_px),
+            *(int(start.timestamp()), kind, on_disk, um_per_px),
         )
+
+    def adopt_strays(self, um_per_px: float) -> None:
+        """Enter the folders that a damaged database has forgotten, so that they can be pruned."""
+        rows = self._db.query("SELECT start_s, kind FROM evidence")
+        known = {self.folder(utc(start_s), kind) for start_s, kind in rows}
+        for folder in set(self._root.glob("????????T??????Z/*/")) - known:
+            start = datetime.strptime(folder.parent.name, "%Y%m%dT%H%M%S%z")
+            self._enter(start, folder.name, (f.stat().st_size for f in folder.iterdir()), um_per_px)
+
+    def move(self, start: datetime, to: datetime) -> None:
+        """For a sample that has got its date. Pictures that are already there stay instead."""
+        with contextlib.suppress(OSError):
+            self.folder(start, "").rename(self.folder(to, ""))
+        shutil.rmtree(self.folder(start, ""), ignore_errors=True)
+        times = int(start.timestamp()), int(to.timestamp())
+        self._db.query("UPDATE OR IGNORE evidence SET start_s = ?2 WHERE start_s = ?1", *times)
+
+    def _short_bytes(self) -> int:
+        return _KEEP_FREE_BYTES - shutil.disk_usage(self._root.parent).free
 
     def prize(self, since: datetime) -> None:
         """Keep the pictures from then on longest, because an alert rests on them."""
@@ -61,8 +103,7 @@ class Evidence:
     def prune(self, budget_bytes: int) -> None:
         """Oldest first: frames, then crops; and only then those behind an alert."""
         [(used,)] = self._db.query("SELECT total(bytes) FROM evidence")
-        short = _KEEP_FREE_BYTES - shutil.disk_usage(self._root.parent).free
-        excess = max(used - budget_bytes, short)
+        excess = max(used - budget_bytes, self._short_bytes())
         if excess <= 0:
             return
         for start_s, kind, size in self._db.query(
@@ -75,6 +116,15 @@ class Evidence:
             self._db.query("DELETE FROM evidence WHERE start_s = ? AND kind = ?", start_s, kind)
             if (excess := excess - size) <= 0:
                 return
+
+    def crops(self, start: datetime) -> list[Crop]:
+        crops = []
+        with contextlib.suppress(OSError):
+            for name in sorted(os.listdir(self.folder(start, "crops"))):
+                if parts := re.fullmatch(r"(.+)\.(r\d+-field\d+)\.(\d+(?:_\d+){3})\.jpg", name):
+                    box = tuple(map(int, parts[3].split("_")))
+                    crops.append(Crop(name, parts[1], f"{parts[2]}.jpg", box))
+        return crops
 
     def frames(self, start: datetime) -> tuple[list[Path], float]:
         """A sample's kept frames, in order, and their µm/px."""

@@ -1,21 +1,24 @@
-"""The record: samples, alerts and weather."""
+"""The record: samples, alerts, weather and scouting."""
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
 from trapwatch.aerobiology.alerts import Alert
+from trapwatch.aerobiology.health import Episodes, Health
 from trapwatch.aerobiology.samples import Exposure, Sample, Scan, Slot, Tally, utc
+from trapwatch.aerobiology.scouting import Scouting
 from trapwatch.aerobiology.series import HOUR_S, Series, hour_of
 from trapwatch.aerobiology.weather import HISTORY, Reading, suits_infection
 from trapwatch.store.database import Database
 
 _EVER = utc(-(2**33)), utc(2**35)
+_LONGEST_SLOT_S = 15 * 86400
 _SAMPLES = """
     SELECT start_s, end_s, node, reason, revision, flags, exposed_s, flow_l_per_min, deposit_mm2,
            model, usable, imaged_mm2, overloaded, rejected
-    FROM samples WHERE start_s >= ? ORDER BY start_s LIMIT ?
+    FROM samples WHERE start_s >= ? AND start_s < ? ORDER BY start_s LIMIT ?
 """
 # A lower bound can raise an alert, but its time does not count towards clearing one.
 _SUM_HOUR = """
@@ -39,16 +42,11 @@ class History:
     def save(self, sample: Sample) -> None:
         """Add a sample, or replace the earlier revision of it."""
         start_s, end_s = _s(sample.slot.start), _s(sample.slot.end)
-        scan, air, hour = sample.scan, sample.exposure, hour_of(end_s)
+        scan, air = sample.scan, sample.exposure
         with self._db.transaction():
+            self.remove(sample.slot.start)
             self._db.query(
-                "DELETE FROM hours WHERE hour = ? AND species IN"
-                " (SELECT species FROM counts WHERE start_s = ?)",
-                *(hour, start_s),
-            )
-            self._db.query("DELETE FROM counts WHERE start_s = ?", start_s)
-            self._db.query(
-                f"INSERT OR REPLACE INTO samples VALUES ({', '.join('?' * 16)})",
+                f"INSERT INTO samples VALUES ({', '.join('?' * 16)})",
                 *(start_s, end_s, sample.id, sample.node, sample.revision, sample.reason),
                 *(" ".join(sample.flags), air.seconds, air.flow_l_per_min, air.deposit_mm2),
                 *(scan.model, scan.usable, scan.imaged_mm2, scan.overloaded),
@@ -62,25 +60,116 @@ class History:
                 ],
             )
             if scan.usable:
-                self._db.query(_SUM_HOUR, hour, hour * HOUR_S, (hour + 1) * HOUR_S)
+                self._sum_hour(end_s)
+
+    def remove(self, start: datetime) -> None:
+        with self._db.transaction():
+            for (end_s,) in self._db.query(
+                "SELECT end_s FROM samples WHERE start_s = ?", _s(start)
+            ):
+                self._db.query(
+                    "DELETE FROM hours WHERE hour = ? AND species IN"
+                    " (SELECT species FROM counts WHERE start_s = ?)",
+                    *(hour_of(end_s), _s(start)),
+                )
+                for table in ("counts", "samples"):
+                    self._db.query(f"DELETE FROM {table} WHERE start_s = ?", _s(start))
+                self._sum_hour(end_s)
+
+    def _sum_hour(self, end_s: int) -> None:
+        hour = hour_of(end_s)
+        self._db.query(_SUM_HOUR, hour, hour * HOUR_S, (hour + 1) * HOUR_S)
+
+    def sum_all_hours(self) -> None:
+        for (end_s,) in self._db.query("SELECT end_s FROM samples GROUP BY (end_s - 1) / 3600"):
+            self._sum_hour(end_s)
 
     def sample_at(self, start: datetime) -> Sample | None:
         found = self._samples_from(_s(start), 1)
         return found[0] if found and found[0].slot.start == start else None
 
-    def samples(self, since: datetime = _EVER[0]) -> Iterator[Sample]:
-        """Oldest first."""
+    def samples(self, since: datetime = _EVER[0], until: datetime = _EVER[1]) -> Iterator[Sample]:
+        """Those that start from `since` and before `until`, oldest first."""
         start_s = _s(since)
-        while page := self._samples_from(start_s, 1000):
+        while page := self._samples_from(start_s, 500, _s(until)):
             yield from page
             start_s = _s(page[-1].slot.start) + 1
 
-    def _samples_from(self, start_s: int, limit: int) -> list[Sample]:
-        rows = self._db.query(_SAMPLES, start_s, limit)
-        tallies: dict[int, dict[str, Tally]] = {row[0]: {} for row in rows}
-        for key, species, count, false, validated in self._db.query(
-            "SELECT * FROM counts WHERE start_s BETWEEN ? AND ?", start_s, max(tallies, default=0)
+    def ending_in(self, since: datetime, until: datetime, most: int) -> list[Sample]:
+        """The last of those that end after `since` and by `until`, newest first."""
+        rows = self._db.query(
+            "SELECT start_s FROM samples WHERE start_s BETWEEN ?1 - ?4 AND ?2"
+            " AND end_s > ?1 AND end_s <= ?2 ORDER BY start_s DESC LIMIT ?3",
+            *(_s(since), _s(until), most, _LONGEST_SLOT_S),
+        )
+        return [sample for (start_s,) in rows for sample in self._samples_from(start_s, 1)]
+
+    def gaps(self, since: datetime, until: datetime) -> list[list[int]]:
+        """The start and end of each run of them, in seconds."""
+        runs: list[list[int]] = []
+        for start_s, end_s in self._db.query(
+            "SELECT start_s, end_s FROM samples WHERE start_s BETWEEN ? AND ? AND examined IS NULL",
+            *(_s(since) - _LONGEST_SLOT_S, _s(until)),
         ):
+            runs.append([runs.pop()[0] if runs and runs[-1][1] == start_s else start_s, end_s])
+        return runs
+
+    def last_start(self, until: datetime, species: str | None) -> int | None:
+        """Of the last sample that had ended by then; if it can be, one of that day with these."""
+        rows = self._db.query(
+            "SELECT start_s FROM samples JOIN counts USING (start_s) WHERE species = ?2"
+            " AND start_s BETWEEN ?1 - 86400 - ?3 AND ?1 AND end_s BETWEEN ?1 - 86400 AND ?1"
+            " AND count ORDER BY start_s DESC LIMIT 1",
+            *(_s(until), species, _LONGEST_SLOT_S),
+        )
+        return int(rows[0][0]) if rows else self.neighbours(until)[0]
+
+    def latest_tallies(self) -> dict[str, Tally]:
+        [(start_s,)] = self._db.query("SELECT max(start_s) FROM counts")
+        return {} if start_s is None else self._samples_from(start_s, 1)[0].scan.tallies
+
+    def any_overloaded(self, since: datetime) -> bool:
+        return bool(
+            self._db.query(
+                "SELECT 1 FROM samples WHERE examined IS NOT NULL AND end_s > ? AND overloaded",
+                _s(since),
+            )
+        )
+
+    def first_measured(self) -> datetime | None:
+        [(end_s,)] = self._db.query("SELECT min(end_s) FROM samples WHERE examined IS NOT NULL")
+        return None if end_s is None else utc(end_s)
+
+    def revised_since(self, revisions: Mapping[int, int]) -> list[Sample]:
+        """The samples that have a later revision than these, which are by `start_s`."""
+        return [
+            self._samples_from(start_s, 1)[0]
+            for (start_s,) in self._db.query(
+                "SELECT start_s FROM json_each(?) JOIN samples ON start_s = CAST(key AS INTEGER)"
+                " WHERE revision > value",
+                json.dumps(revisions),
+            )
+        ]
+
+    def neighbours(self, start: datetime) -> tuple[int | None, int | None]:
+        """The starts of the samples before and after this moment."""
+        [(before, after)] = self._db.query(
+            "SELECT (SELECT max(start_s) FROM samples WHERE start_s < ?1),"
+            " (SELECT min(start_s) FROM samples WHERE start_s > ?1)",
+            _s(start),
+        )
+        return before, after
+
+    def _samples_from(self, start_s: int, limit: int, until_s: int = 2**35) -> list[Sample]:
+        with self._db.transaction():
+            rows = self._db.query(_SAMPLES, start_s, until_s, limit)
+            tallies: dict[int, dict[str, Tally]] = {row[0]: {} for row in rows}
+            counts = self._db.query(
+                "SELECT * FROM counts WHERE start_s BETWEEN ? AND ?",
+                start_s,
+                max(tallies, default=0),
+            )
+        for key, species, count, false, validated in counts:
             tallies[key][species] = Tally(count, false, bool(validated))
         samples = []
         for start, end, node, reason, revision, flags, *rest in rows:
@@ -108,7 +197,13 @@ class History:
         return None if end_s is None else utc(end_s)
 
     def species(self) -> list[str]:
-        return [name for (name,) in self._db.query("SELECT DISTINCT species FROM hours")]
+        names = [""]
+        # One index seek for each species, however long the record.
+        while names[-1] is not None:
+            names += self._db.query("SELECT min(species) FROM hours WHERE species > ?", names[-1])[
+                0
+            ]
+        return names[1:-1]
 
     def validated(self, species: str) -> bool:
         """Whether every count of it came from a model with real evidence."""
@@ -139,9 +234,32 @@ class History:
             *(alert.id, _s(alert.time), alert.state, alert.model_dump_json()),
         )
 
-    def alerts(self) -> list[Alert]:
-        rows = self._db.query("SELECT payload FROM alerts ORDER BY seq")
+    def alerts(self, since: datetime = _EVER[0], until: datetime = _EVER[1]) -> list[Alert]:
+        rows = self._db.query(
+            "SELECT payload FROM alerts WHERE time_s BETWEEN ? AND ? ORDER BY seq",
+            *(_s(since), _s(until)),
+        )
         return [Alert.model_validate_json(payload) for (payload,) in rows]
+
+    def episodes(self) -> Episodes:
+        return Episodes.model_validate_json(self._db.recall("episodes") or "{}")
+
+    def health(self) -> Health | None:
+        stored = self._db.recall("health")
+        return Health.model_validate_json(stored) if stored else None
+
+    def add_scouting(self, visit: Scouting) -> None:
+        self._db.query(
+            "INSERT OR REPLACE INTO scouting VALUES (?, ?, ?)",
+            *(visit.id, _s(visit.time), visit.model_dump_json()),
+        )
+
+    def scouting(self, since: datetime = _EVER[0], until: datetime = _EVER[1]) -> list[Scouting]:
+        rows = self._db.query(
+            "SELECT payload FROM scouting WHERE time_s BETWEEN ? AND ? ORDER BY time_s",
+            *(_s(since), _s(until)),
+        )
+        return [Scouting.model_validate_json(payload) for (payload,) in rows]
 
     def add_weather(self, reading: Reading) -> None:
         self._db.query(

@@ -27,11 +27,26 @@ class Outbox:
     def __init__(self, database: Database, destination: str) -> None:
         self._db, self.destination = database, destination
 
-    def add(self, topic: str, payload: bytes, now: datetime, subject: str | None) -> None:
+    def add(
+        self,
+        topic: str,
+        payload: bytes,
+        now: datetime,
+        subject: str | None,
+        status: str = "waiting",
+    ) -> None:
         self._db.query(
-            "INSERT OR REPLACE INTO outbox (destination, topic, subject, payload, digest, queued_s)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
-            *(self.destination, topic, subject, payload, digest(payload), int(now.timestamp())),
+            "INSERT OR REPLACE INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+            *(self.destination, topic, subject, payload, digest(payload)),
+            *(int(now.timestamp()), status),
+        )
+
+    def holds(self, subject: str) -> bool:
+        return bool(
+            self._db.query(
+                "SELECT 1 FROM outbox WHERE destination = ? AND subject = ?",
+                *(self.destination, subject),
+            )
         )
 
     def topics(self, status: str = "waiting") -> list[str]:
@@ -45,13 +60,26 @@ class Outbox:
             )[0]
         return topics[1:-1]
 
-    def oldest(self, topic: str, limit: int, status: str = "waiting") -> list[Letter]:
+    def oldest(self, topic: str, limit: int) -> list[Letter]:
         rows = self._db.query(
             "SELECT seq, topic, payload FROM outbox"
-            " WHERE destination = ? AND status = ? AND topic = ? ORDER BY seq LIMIT ?",
-            *(self.destination, status, topic, limit),
+            " WHERE destination = ? AND status = 'waiting' AND topic = ? ORDER BY seq LIMIT ?",
+            *(self.destination, topic, limit),
         )
         return [Letter(*row) for row in rows]
+
+    def unreceipted(self, limit: int, before_seq: int = 2**62) -> list[Letter]:
+        """The newest of those that were sent, newest first."""
+        rows = [
+            row
+            for topic in self.topics("sent")
+            for row in self._db.query(
+                "SELECT seq, topic, payload FROM outbox WHERE destination = ? AND status = 'sent'"
+                " AND topic = ? AND seq < ? ORDER BY seq DESC LIMIT ?",
+                *(self.destination, topic, before_seq, limit),
+            )
+        ]
+        return [Letter(*row) for row in sorted(rows, reverse=True)[:limit]]
 
     def mark(self, letters: Iterable[Letter], status: str) -> None:
         rows = [(status, letter.seq) for letter in letters]

@@ -1,6 +1,7 @@
 """How commands and the daemon share one instrument: by file locks, which no crash leaves held."""
 
 import fcntl
+import time
 from pathlib import Path
 from typing import IO
 
@@ -23,6 +24,12 @@ class Lock:
             except BlockingIOError:
                 self.release()
         return self._file is not None
+
+    def take_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not self.take() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return self.take()
 
     def release(self) -> None:
         if self._file:

@@ -1,0 +1,63 @@
+"""The last frame that the camera gave, usable or not, for the page to show."""
+
+import contextlib
+import threading
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
+
+PICTURE, _NOTE = "latest.jpg", "latest.json"
+_WIDTH_PX = 1280
+
+
+class FrameNote(BaseModel):
+    taken_s: float
+    width_um: float
+    focus: float
+    fault: str | None
+    focusing: bool
+
+    @property
+    def is_live(self) -> bool:
+        return self.focusing and abs(time.time() - self.taken_s) < 5
+
+
+def read_note(state_dir: Path) -> FrameNote | None:
+    try:
+        return FrameNote.model_validate_json((state_dir / _NOTE).read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+class LatestFrame:
+    """It is written seldom, to spare a memory card, unless someone is focusing."""
+
+    def __init__(self, state_dir: Path, um_per_px: float, *, focusing: bool = False) -> None:
+        self._state_dir, self._um_per_px, self._focusing = state_dir, um_per_px, focusing
+        self._due_s, self._lock = 0.0, threading.Lock()
+
+    def show(self, frame: NDArray[np.uint8], focus: float, fault: str | None) -> None:
+        """Several threads may call it at once. Failing to write it is no reason to stop."""
+        with self._lock, contextlib.suppress(OSError):
+            if time.monotonic() < self._due_s:
+                return
+            self._due_s = time.monotonic() + (0.25 if self._focusing else 10)
+            scale = min(_WIDTH_PX / max(frame.shape), 1)
+            size = [max(round(side * scale), 1) for side in frame.shape[1::-1]]
+            note = FrameNote(
+                taken_s=time.time(),
+                width_um=frame.shape[1] * self._um_per_px,
+                focus=focus,
+                fault=fault,
+                focusing=self._focusing,
+            )
+            jpeg = cv2.imencode(".jpg", cv2.resize(frame, size))[1].tobytes()
+            for name, data in ((PICTURE, jpeg), (_NOTE, note.model_dump_json().encode())):
+                partial = self._state_dir / f".{name}"
+                partial.unlink(missing_ok=True)
+                partial.write_bytes(data)
+                partial.replace(self._state_dir / name)

@@ -1,0 +1,101 @@
+"""Rebuilds a damaged database from what can still be read of it, and from its spare copy."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from trapwatch.store.database import FILE, Damaged, Database, open_file
+from trapwatch.store.history import History
+from trapwatch.store.upkeep import SPARE
+
+# Its value names the damaged file, until the daemon has told of it.
+REBUILT = "rebuilt"
+_PAGE_BYTES, _PAGE_COUNT_AT = 4096, 28
+_RECORD = ("samples", "counts", "alerts", "weather", "scouting", "seen")
+# Other state, such as the tape's, is worse when it is stale than when it is missing.
+_LASTING = ("began", "samples_are", "episodes", "recorded_until", "blank:")
+
+
+def is_sound(state_dir: Path) -> bool:
+    path = state_dir / FILE
+    if not path.exists() or not path.stat().st_size:
+        # A power cut can leave a file with no length.
+        return not (path.exists() and (state_dir / SPARE).exists())
+    try:
+        with open_file(path, writes=False) as database:
+            return bool(database.query("PRAGMA quick_check(1)") == [("ok",)])
+    except Damaged:
+        return False
+
+
+def _readable_rows(path: Path, table: str, key: str) -> Iterator[Any]:
+    """From each end of the table, up to the damage."""
+    for order in ("ASC", "DESC"):
+        with (
+            contextlib.suppress(sqlite3.Error, UnicodeDecodeError),
+            contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as source,
+        ):
+            # Without it, a file that is shorter than its header says cannot be read at all.
+            source.execute("PRAGMA writable_schema = ON")
+            yield from source.execute(f"SELECT * FROM {table} ORDER BY {key} {order}")
+            return
+
+
+def _with_first_page_of(sound: Path, damaged: Path) -> Path:
+    """A copy that can be read though the page that lists its tables is lost.
+
+    The tables of format 1 begin on the same pages in every database.
+    """
+    copy = sound.with_name(f"{sound.name}.graft")
+    shutil.copyfile(damaged, copy)
+    with sound.open("rb") as source, copy.open("r+b") as target:
+        target.write(source.read(_PAGE_BYTES))
+        target.seek(_PAGE_COUNT_AT)
+        target.write(bytes(4))
+    return copy
+
+
+def _take(database: Database, source: Path, table: str, keys: tuple[str, ...] = ()) -> None:
+    columns = database.query("SELECT name FROM pragma_table_info(?)", table)
+    for row in _readable_rows(source, table, columns[0][0]):
+        if not keys or str(row[0]).startswith(keys):
+            with contextlib.suppress(sqlite3.IntegrityError):
+                database.query(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+
+
+def rebuild(state_dir: Path) -> None:
+    """The damaged file is kept. A kill at any moment leaves it to be done again."""
+    path, new = state_dir.absolute() / FILE, state_dir.absolute() / f".{FILE}.new"
+    number = 1 + len(list(state_dir.glob(f"{FILE}.damaged*[0-9]")))
+    aside = path.with_name(f"{FILE}.damaged{number}")
+    for leftover in state_dir.glob(f"{new.name}*"):
+        leftover.unlink()
+    with open_file(new, writes=True):
+        pass
+    listed = any(_readable_rows(path, "sqlite_master", "rowid"))
+    source = path if listed else _with_first_page_of(new, path)
+    with open_file(new, writes=True) as database, database.transaction():
+        for table in (*_RECORD, "evidence", "state", "outbox"):
+            if listed or table != "scouting":
+                _take(database, source, table)
+        for table in _RECORD:
+            _take(database, path.with_name(SPARE), table)
+        _take(database, path.with_name(SPARE), "state", _LASTING)
+        # Half a sample would read as a measurement of nothing.
+        database.query("DELETE FROM counts WHERE start_s NOT IN (SELECT start_s FROM samples)")
+        database.query(
+            "DELETE FROM samples WHERE usable AND start_s NOT IN (SELECT start_s FROM counts)"
+        )
+        History(database).sum_all_hours()
+        database.remember(REBUILT, aside.name)
+    shutil.copyfile(path, aside)
+    with contextlib.suppress(FileNotFoundError):
+        os.replace(f"{path}-wal", f"{aside}-wal")
+    Path(f"{path}-shm").unlink(missing_ok=True)
+    new.replace(path)
+    for leftover in state_dir.glob(f"{new.name}*"):
+        leftover.unlink()

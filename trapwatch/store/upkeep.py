@@ -1,0 +1,43 @@
+"""Prepares the database for a full disk and for damage, while all is well."""
+
+import shutil
+import time
+from pathlib import Path
+
+from trapwatch.store.database import FILE, Database
+
+SPARE = f"{FILE}.spare"
+_RESERVE_BYTES = 4_000_000
+_SPARE_BYTES_A_DAY = 100_000_000
+_LEAST_INTERVAL_S = 600
+
+
+class Upkeep:
+    def __init__(self, database: Database, state_dir: Path) -> None:
+        self._db, self._state_dir = database, state_dir
+        self._due_s = 0.0
+
+    def _reserve(self) -> None:
+        """Free pages inside the file are room that no other program can take.
+
+        Writing them also grows the write-ahead log to more than it will ever need.
+        """
+        self._db.query(
+            "INSERT OR REPLACE INTO state VALUES ('reserve', zeroblob(?))", _RESERVE_BYTES
+        )
+        self._db.query("DELETE FROM state WHERE key = 'reserve'")
+
+    def run(self, *, now: bool = False) -> None:
+        """The larger the database, the rarer its spare copy, so that a memory card lasts."""
+        if not now and time.monotonic() < self._due_s:
+            return
+        [(used, free)] = self._db.query(
+            "SELECT page_size * (page_count - freelist_count), page_size * freelist_count"
+            " FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
+        )
+        if shutil.disk_usage(self._state_dir).free < 2 * used + 3 * _RESERVE_BYTES:
+            return
+        self._db.copy_to(self._state_dir / SPARE)
+        if not now and (not self._due_s or free < _RESERVE_BYTES / 2):
+            self._reserve()
+        self._due_s = time.monotonic() + max(86400 * used / _SPARE_BYTES_A_DAY, _LEAST_INTERVAL_S)
