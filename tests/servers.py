@@ -45,6 +45,9 @@ class Server:
         eventually(self._answers)
         return self
 
+    def signal(self, number):
+        self.process.send_signal(number)
+
     def kill(self):
         if self.process:
             self.process.kill()
@@ -97,6 +100,7 @@ class InfluxDb(HttpServer):
             store-enabled = false
             [http]
             bind-address = "127.0.0.1:{self.port}"
+            log-enabled = false
             auth-enabled = {str(self.auth).lower()}
         """)
         return ["influxd", "run", "-config", path]

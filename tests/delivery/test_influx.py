@@ -17,7 +17,7 @@ def write(url, *messages, **settings):
     with closing(
         InfluxWriter(config.InfluxDb(url=url, **settings or {"database": "trapwatch"}))
     ) as w:
-        return w.write([m if isinstance(m, list) else lines(m) for m in messages])
+        return w.write([m if isinstance(m, list) else lines(m, m.node) for m in messages])
 
 
 def message(*arguments, **options):
@@ -38,6 +38,7 @@ def test_a_sample_written_twice_is_stored_once_at_its_start(influx):
         "high": pytest.approx(183.90, abs=0.01),
         "expected_false": 0,
         "validated": True,
+        "hour": 0,
     }
     assert (zero["count"], zero["low"]) == (0, 0)
 

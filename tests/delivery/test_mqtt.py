@@ -9,11 +9,12 @@ from tests.making import JULY, sample
 from tests.servers import InfluxDb, Mosquitto, eventually
 from trapwatch import config
 from trapwatch.aerobiology.alerts import Alert
-from trapwatch.delivery import mqtt
+from trapwatch.delivery import mqtt, resender
 from trapwatch.delivery.bridge import Bridge
 from trapwatch.delivery.messages import Active, SampleMessage
 from trapwatch.node.post import Post
-from trapwatch.store.outbox import Outbox
+from trapwatch.store.history import History
+from trapwatch.store.outbox import Outbox, digest
 
 ALERT = Alert(node="north", id="a1", time=JULY, state="raised", rule="level", message="scout")
 
@@ -26,11 +27,11 @@ def outbox(database):
 @pytest.fixture
 def node(database, outbox, monkeypatch):
     """Starts the node's side, with this many samples already waiting."""
-    monkeypatch.setattr(mqtt, "_FIRST_PATIENCE_S", 0.5)
+    monkeypatch.setattr(resender, "_FIRST_PATIENCE_S", 0.5)
     with ExitStack() as stack:
 
         def start(url, samples=0, **settings):
-            post = Post([mqtt.MqttCourier(outbox, config.Mqtt(url=url, **settings), "north", {})])
+            post = Post([mqtt.MqttCourier(database, config.Mqtt(url=url, **settings), "north", {})])
             with database.transaction():
                 for hour in range(samples):
                     post.queue("samples", SampleMessage.of(sample(hour)), JULY)
@@ -50,11 +51,14 @@ def bridge():
             settings = config.BridgeConfig(
                 mqtt={"url": broker.url}, influxdb={"url": influx.url, "database": "trapwatch"}
             )
+            joined = (broker.folder / "log").read_text().count("as trapwatch/bridge-")
             thread = threading.Thread(target=Bridge(settings, stop).run)
             thread.start()
             stack.callback(thread.join)
             stack.callback(stop.set)
-            eventually(lambda: "bridge-main" in (broker.folder / "log").read_text())
+            eventually(
+                lambda: (broker.folder / "log").read_text().count("as trapwatch/bridge-") > joined
+            )
             time.sleep(0.3)
 
         start.stop = stack.close
@@ -166,3 +170,49 @@ def test_the_bridge_sets_bad_messages_aside_and_names_the_node_by_the_topic(
     publisher.publish("trapwatch/south/samples", good)
     rows = eventually(lambda: influx.rows("SELECT * FROM spores"))
     assert [(row["node"], row["count"]) for row in rows] == [("south", 7)]
+    aside = eventually(lambda: influx.rows("SELECT * FROM set_aside"))
+    assert len(aside) == 6
+    receipted = [d for r in eventually(lambda: publisher.on("receipts")) for d in r["stored"]]
+    assert digest(b'{"schema": 2}') not in receipted
+
+
+def test_a_payload_must_be_of_its_topics_kind_and_a_species_with_a_space_stays_text(
+    broker, influx, subscribe, bridge
+):
+    publisher, good = subscribe(broker), SampleMessage.of(sample(0)).model_dump(mode="json")
+    bridge(broker, influx)
+    publisher.publish("trapwatch/south/alerts", good)
+    for name in ("a,b", "a'b", "a#", "gray mould 1.2"):
+        renamed = good | {"species": {name: good["species"]["exserohilum"]}}
+        publisher.publish("trapwatch/south/samples", renamed)
+    rows = eventually(lambda: influx.rows("SELECT * FROM spores"))
+    assert [row["species"] for row in rows] == ["gray mould 1.2"]
+
+
+def test_two_bridges_with_one_config_share_the_load(
+    broker, influx, subscribe, node, bridge, outbox
+):
+    heard = subscribe(broker)
+    bridge(broker, influx)
+    bridge(broker, influx)
+    node(broker.url, samples=300)
+    eventually(lambda: stored(influx) == 300 and not outbox.topics("sent"))
+    receipts = [receipt["stored"] for receipt in heard.on("receipts")]
+    assert sum(map(len, receipts)) < 450
+    # The broker deals the messages out in turn, so one bridge's receipt skips every other one.
+    order = [digest(payload) for payload in heard.raw("samples")]
+    assert any(order.index(r[1]) - order.index(r[0]) == 2 for r in receipts if r[1:])
+
+
+def test_an_old_revision_that_another_bridge_stores_late_is_put_right(
+    broker, influx, subscribe, node, bridge, database, outbox
+):
+    publisher, newest = subscribe(broker), sample(0, 9, revision=2)
+    bridge(broker, influx)
+    History(database).save(newest)
+    node(broker.url).queue("samples", SampleMessage.of(newest), JULY)
+    eventually(lambda: stored(influx) and not outbox.topics("sent"))
+    late = SampleMessage.of(sample(0, 1)).model_dump(mode="json")
+    publisher.publish("trapwatch/north/samples", late)
+    eventually(lambda: publisher.raw("replay") and not outbox.topics("sent"))
+    assert [row["count"] for row in influx.rows("SELECT * FROM spores")] == [9]

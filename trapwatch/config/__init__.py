@@ -2,9 +2,9 @@
 
 from trapwatch.config.instrument import Axis, Camera, Trap
 from trapwatch.config.reading import load, parse
-from trapwatch.config.services import InfluxDb, Mqtt, Weather
+from trapwatch.config.services import InfluxDb, Mqtt, Weather, Web
 from trapwatch.config.values import NODE_ID, PIPELINE, SIMULATED
-from trapwatch.config.whole import Alerts, BridgeConfig, Config
+from trapwatch.config.whole import Alerts, BridgeConfig, Config, Servers
 
 __all__ = [
     "NODE_ID",
@@ -17,8 +17,10 @@ __all__ = [
     "Config",
     "InfluxDb",
     "Mqtt",
+    "Servers",
     "Trap",
     "Weather",
+    "Web",
     "load",
     "parse",
 ]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from ipaddress import IPv4Address
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from pydantic import (
     AfterValidator,
     Field,
+    IPvAnyAddress,
     SecretStr,
     model_validator,
 )
@@ -33,11 +35,36 @@ def _url(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _fits_a_header(token: SecretStr) -> SecretStr:
+    """Otherwise an HTTP library would refuse it, and quote it in its error."""
+    text = token.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("holds a line break or a character that is not ASCII; copy it again")
+    return SecretStr(text)
+
+
+_Token = Annotated[SecretStr, AfterValidator(_fits_a_header)]
+
+
 class _Server(Section):
     url: str
     username: str | None = None
     password: SecretStr | None = None
     ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
+
+    @property
+    def uses_tls(self) -> bool:
+        return urlsplit(self.url).scheme in ("mqtts", "https")
+
+    @model_validator(mode="after")
+    def _certificates_need_tls(self) -> _Server:
+        if (self.ca_file or self.cert_file) and not self.uses_tls:
+            raise ValueError("ca_file or cert_file is set, but the url is not mqtts:// or https://")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs its cert_file")
+        return self
 
     @model_validator(mode="before")
     @classmethod
@@ -56,13 +83,8 @@ class _Server(Section):
 
 class Mqtt(_Server):
     url: Annotated[str, _url("mqtt", "mqtts")]
-    bridge_id: Annotated[str, AfterValidator(node_id)] = "main"
-
-    @model_validator(mode="after")
-    def _authority_needs_tls(self) -> Mqtt:
-        if self.ca_file and urlsplit(self.url).scheme != "mqtts":
-            raise ValueError("ca_file is set, but the url is not mqtts://")
-        return self
+    bridge_id: Annotated[str, AfterValidator(node_id)] | None = None
+    bridge_group: Annotated[str, AfterValidator(node_id)] = "trapwatch"
 
 
 class InfluxDb(_Server):
@@ -70,7 +92,7 @@ class InfluxDb(_Server):
     database: str | None = None
     bucket: str | None = None
     org: str | None = None
-    token: SecretStr | None = None
+    token: _Token | None = None
 
     @model_validator(mode="after")
     def _one_api(self) -> InfluxDb:
@@ -96,6 +118,23 @@ class Weather(Section):
     def _can_tell_wet(self) -> Weather:
         if not (self.humidity_key or self.wetness_key):
             raise ValueError("give humidity_key or wetness_key, or both")
+        return self
+
+
+class Web(Section):
+    enabled: bool = True
+    host: IPvAnyAddress = IPv4Address("127.0.0.1")
+    port: int = Field(default=8321, ge=0, le=65535)
+    token: _Token | None = None
+
+    @model_validator(mode="after")
+    def _only_loopback_is_open(self) -> Web:
+        length = len(self.token.get_secret_value()) if self.token else 0
+        if length < 16 and (self.token is not None or not self.host.is_loopback):
+            raise ValueError(
+                "give a token of 16 characters or more, which any host but loopback needs; "
+                "`openssl rand -hex 16` makes one"
+            )
         return self
 
 

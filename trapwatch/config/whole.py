@@ -20,7 +20,7 @@ from trapwatch.aerobiology.rules import Rules
 from trapwatch.aerobiology.species import DISEASES
 from trapwatch.aerobiology.windows import Timetable, Window
 from trapwatch.config.instrument import Camera, Trap
-from trapwatch.config.services import InfluxDb, Mqtt, Notify, Weather
+from trapwatch.config.services import InfluxDb, Mqtt, Notify, Weather, Web
 from trapwatch.config.values import (
     SIMULATED,
     FilePath,
@@ -35,6 +35,8 @@ class Node(Section):
     id: Annotated[str, AfterValidator(node_id)]
     state_dir: FilePath = Path("/var/lib/trapwatch")
     timezone: ZoneInfo | None = None
+    latitude: float | None = Field(default=None, ge=-90, le=90)
+    longitude: float | None = Field(default=None, ge=-180, le=180)
 
     @property
     def zone(self) -> tzinfo:
@@ -79,11 +81,11 @@ class Alerts(Section):
         }
 
 
-class BridgeConfig(Section):
-    """The bridge can share a node's file, so it passes over the node's sections."""
+class Servers(Section):
+    """It can be read from a node's file, so it passes over the node's sections."""
 
-    mqtt: Mqtt
-    influxdb: InfluxDb
+    mqtt: Mqtt | None = None
+    influxdb: InfluxDb | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -91,6 +93,11 @@ class BridgeConfig(Section):
         return {
             k: v for k, v in given.items() if k in cls.model_fields or k not in Config.model_fields
         }
+
+
+class BridgeConfig(Servers):
+    mqtt: Mqtt
+    influxdb: InfluxDb
 
 
 class Config(Section):
@@ -103,6 +110,7 @@ class Config(Section):
     evidence: Evidence = Evidence()
     weather: Weather | None = None
     notify: Notify = Notify()
+    web: Web = Web()
     mqtt: Mqtt | None = None
     influxdb: InfluxDb | None = None
 

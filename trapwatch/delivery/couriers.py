@@ -13,6 +13,9 @@ from trapwatch.store.outbox import Outbox, digest
 class Courier(abc.ABC):
     """Drains one outbox. It is woken for new messages, and is told once to stop."""
 
+    # The outbox status of a message that is only to reach the store; None if it leads to none.
+    quiet_status: str | None = None
+
     def __init__(self, outbox: Outbox) -> None:
         self.outbox = outbox
         self.retry = Retry(outbox.destination)
@@ -53,6 +56,8 @@ class Courier(abc.ABC):
 
 
 class InfluxCourier(Courier):
+    quiet_status = "waiting"
+
     def __init__(self, outbox: Outbox, settings: InfluxDb) -> None:
         super().__init__(outbox)
         self._writer = InfluxWriter(settings)
@@ -63,7 +68,8 @@ class InfluxCourier(Courier):
     def _deliver(self) -> None:
         while topics := self.outbox.topics():
             letters = self.outbox.oldest(topics[0], 500)
-            batch = [points.lines(points.read_message(letter.payload)) for letter in letters]
+            messages = [points.read_message(letter.payload) for letter in letters]
+            batch = [points.lines(message, message.node) for message in messages]
             rejected = {letters[place] for place in self._writer.write(batch)}
             self.outbox.mark(rejected, "rejected")
             self.outbox.remove(digest(each.payload) for each in letters if each not in rejected)

@@ -9,6 +9,7 @@ from influxdb_client.rest import ApiException
 
 from trapwatch.config import InfluxDb
 from trapwatch.delivery.retry import Unavailable
+from trapwatch.delivery.tls import tls_context
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ class InfluxWriter:
             settings.url.rstrip("/"),
             timeout=_TIMEOUT_MS,
             enable_gzip=True,
-            ssl_ca_cert=settings.ca_file and str(settings.ca_file),
+            ssl_context=tls_context(settings, "influxdb"),
         )
         self._headers = {"Content-Type": "text/plain; charset=utf-8"}
         if settings.token:
@@ -42,10 +43,13 @@ class InfluxWriter:
 
     def write(self, messages: Sequence[Sequence[str]]) -> list[int]:
         """Store each message's lines, and return the places of those that it rejects for good."""
+        if not any(messages):
+            return []
         try:
             self._store("\n".join(line for lines in messages for line in lines))
         except urllib3.exceptions.HTTPError as error:
-            raise Unavailable(f"no answer from {self._settings.url}") from error
+            cause = f": {error}" if isinstance(error, urllib3.exceptions.SSLError) else ""
+            raise Unavailable(f"no answer from {self._settings.url}{cause}") from error
         except ApiException as error:
             answer = str(error.message or error.reason).strip()[:300]
             if error.status not in _BAD_POINTS or "HTTPS server" in answer:

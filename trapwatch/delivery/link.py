@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import queue
-import ssl
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,11 +17,12 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from trapwatch.config import Mqtt
 from trapwatch.delivery.retry import Unavailable
-from trapwatch.errors import InputError
+from trapwatch.delivery.tls import tls_context
 
 WINDOW = 200
 _ANSWER_S = 30
-_SESSION_S = 30 * 86400
+# A bridge that is away still gets its share of the messages, so its session must not last long.
+_SESSION_S = 3600
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,6 @@ class _Answer:
 
     mid: int
     reason: ReasonCode
-
-
-def tls_context(settings: Mqtt) -> ssl.SSLContext | None:
-    if urlsplit(settings.url).scheme != "mqtts":
-        return None
-    try:
-        return ssl.create_default_context(cafile=settings.ca_file)
-    except OSError as error:
-        raise InputError(f"mqtt.ca_file: {settings.ca_file}: {error.strerror}") from error
 
 
 class Link:
@@ -69,7 +60,7 @@ class Link:
         if settings.username:
             password = settings.password.get_secret_value() if settings.password else None
             client.username_pw_set(settings.username, password)
-        if context := tls_context(settings):
+        if context := tls_context(settings, "mqtt"):
             client.tls_set_context(context)
 
     def _on_lost(self, *_: Any) -> None:

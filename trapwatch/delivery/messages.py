@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import AwareDatetime, Field, SerializerFunctionWrapHandler, model_serializer
 
 from trapwatch.aerobiology.alerts import Alert, Message, Part
 from trapwatch.aerobiology.concentration import concentration
+from trapwatch.aerobiology.health import Count, Health
 from trapwatch.aerobiology.samples import Sample
-
-Count = Annotated[int, Field(ge=0, lt=2**63)]
+from trapwatch.aerobiology.scouting import Scouting
 
 BRIDGES = "trapwatch-bridge"
 
@@ -106,28 +106,6 @@ class SampleMessage(Message):
         )
 
 
-class Destination(Part):
-    """How many messages wait for it, and why, if it is failing."""
-
-    waiting: Count
-    problem: str | None = None
-
-
-class Health(Message):
-    """`troubles` names the open instrument alerts."""
-
-    time: AwareDatetime
-    software: str
-    model: str
-    last_measured: AwareDatetime | None
-    disk_free_mb: Count
-    troubles: list[str]
-    destinations: dict[str, Destination]
-    temperature_c: float | None = None
-    humidity_pct: float | None = None
-    leaf_wet: bool | None = None
-
-
 class Active(Message):
     """The latest step of each open episode: spores in `alerts`, the rest in `instrument`."""
 
@@ -137,18 +115,23 @@ class Active(Message):
 
 
 class Receipt(Part):
-    """Each message that a bridge is done with, as the first 20 hex digits of its SHA-256."""
+    """Each message that a bridge is done with, as the first 20 hex digits of its SHA-256.
+
+    `revisions` has the revision that it wrote last of each sample, by the sample's start.
+    """
 
     stored: list[str]
+    revisions: dict[int, int] = Field(default_factory=dict)
 
 
 PAYLOADS: dict[str, type[Part]] = {
     "samples": SampleMessage,
     "alerts": Alert,
+    "scouting": Scouting,
     "health": Health,
     "active": Active,
     "receipts": Receipt,
 }
 # Events must all arrive; of a retained state, only the latest matters.
-EVENTS = ("samples", "alerts")
+EVENTS = ("samples", "alerts", "scouting")
 RETAINED = ("health", "active")

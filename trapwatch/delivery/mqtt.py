@@ -7,72 +7,33 @@ from collections.abc import Callable, Mapping
 from paho.mqtt.client import MQTTMessage, topic_matches_sub
 from pydantic import ValidationError
 
+from trapwatch.aerobiology.samples import utc
 from trapwatch.config import Mqtt
 from trapwatch.delivery.couriers import Courier
-from trapwatch.delivery.link import WINDOW, Link, tls_context
-from trapwatch.delivery.messages import BRIDGES, RETAINED, Receipt, leaf_of, topic
-from trapwatch.store.outbox import Letter, Outbox, digest
-
-# How long a bridge has to send its receipt. The wait doubles while resending brings none.
-_FIRST_PATIENCE_S, _LONGEST_PATIENCE_S = 5.0, 3600.0
-
-
-class _Resender:
-    """Sends again what the broker took but no bridge has stored, while a bridge is online."""
-
-    def __init__(self, outbox: Outbox, replay_topic: str) -> None:
-        self._outbox, self._replay_topic = outbox, replay_topic
-        self._bridges: set[str] = set()
-        self._patience_s = _FIRST_PATIENCE_S
-        self._due: float | None = None
-        self._expected: set[int] = set()
-        self._replaying = False
-
-    def hear_bridge(self, message: MQTTMessage) -> None:
-        if message.payload == b"online":
-            self._bridges.add(message.topic)
-            self._patience_s, self._due = _FIRST_PATIENCE_S, None
-        else:
-            self._bridges.discard(message.topic)
-
-    def _unreceipted(self) -> list[Letter]:
-        outbox = self._outbox
-        return [x for name in outbox.topics("sent") for x in outbox.oldest(name, WINDOW, "sent")]
-
-    def work(self, link: Link) -> float | None:
-        """Returns the seconds until it has more to do, if it has."""
-        letters = self._unreceipted() if self._bridges else []
-        if not letters:
-            self._patience_s, self._due, self._replaying = _FIRST_PATIENCE_S, None, False
-            return None
-        now = time.monotonic()
-        overdue = [letter for letter in letters if letter.seq in self._expected]
-        if self._due is not None and overdue and now < self._due:
-            return self._due - now
-        if self._due is None or not overdue:
-            self._patience_s = _FIRST_PATIENCE_S
-            # Once a replay is answered, the rest of that backlog follows without another wait.
-            overdue = letters if self._replaying and len(letters) >= WINDOW // 2 else []
-        else:
-            self._patience_s = min(2 * self._patience_s, _LONGEST_PATIENCE_S)
-        link.publish([(self._replay_topic, letter.payload) for letter in overdue])
-        self._replaying, self._expected = bool(overdue), {letter.seq for letter in letters}
-        self._due = time.monotonic() + self._patience_s
-        return self._patience_s
+from trapwatch.delivery.link import WINDOW, Link
+from trapwatch.delivery.messages import BRIDGES, RETAINED, Receipt, SampleMessage, leaf_of, topic
+from trapwatch.delivery.resender import Resender
+from trapwatch.delivery.tls import tls_context
+from trapwatch.store.database import Database
+from trapwatch.store.history import History
+from trapwatch.store.outbox import Outbox, digest
 
 
 class MqttCourier(Courier):
     """Publishes the outbox, takes in receipts, and passes other topics' messages to `listeners`."""
 
+    quiet_status = "sent"
+
     def __init__(
         self,
-        outbox: Outbox,
+        database: Database,
         settings: Mqtt,
         node: str,
         listeners: Mapping[str, Callable[[bytes, bool], None]],
     ) -> None:
-        super().__init__(outbox)
-        tls_context(settings)
+        super().__init__(Outbox(database, "mqtt"))
+        tls_context(settings, "mqtt")
+        self._db = database
         self._settings, self._node, self._listeners = settings, node, listeners
         self._link: Link | None = None
         self._retained: dict[str, bytes] = {}
@@ -88,7 +49,7 @@ class MqttCourier(Courier):
         """Lasts as long as the connection does."""
         client_id = f"trapwatch-node-{self._node}"
         link = Link(self._settings, client_id, topic(self._node, "availability"))
-        resender = _Resender(self.outbox, topic(self._node, "replay"))
+        resender = Resender(self.outbox, topic(self._node, "replay"))
         with link.connected():
             self._link = link
             try:
@@ -102,7 +63,7 @@ class MqttCourier(Courier):
             finally:
                 self._link = None
 
-    def _serve(self, link: Link, resender: _Resender) -> None:
+    def _serve(self, link: Link, resender: Resender) -> None:
         held_until: dict[str, float] = {}
         while True:
             stopping, now = self._stopping.is_set(), time.monotonic()
@@ -123,7 +84,7 @@ class MqttCourier(Courier):
             if not ready and (resend_in_s := resender.work(link)) is not None:
                 waits.append(resend_in_s)
             for message in link.receive(min(waits, default=None)):
-                self._hear(message, resender)
+                self._hear(link, message, resender)
                 link.acknowledge(message)
 
     def _publish(self, link: Link, name: str, limit: int) -> str | None:
@@ -139,10 +100,25 @@ class MqttCourier(Courier):
             self.outbox.mark(taken, "sent")
         return next((str(verdict) for verdict in verdicts if verdict.is_failure), None)
 
-    def _hear(self, message: MQTTMessage, resender: _Resender) -> None:
+    def _take_receipt(self, link: Link, receipt: Receipt) -> None:
+        """Two bridges can store a sample's revisions out of order, so the newest goes again."""
+        with self._db.transaction():
+            self.outbox.remove(receipt.stored)
+            newer = [
+                SampleMessage.of(sample)
+                for sample in History(self._db).revised_since(receipt.revisions)
+            ]
+            again = [(message.id, message.model_dump_json().encode()) for message in newer]
+            for subject, payload in again:
+                if not self.outbox.holds(subject):
+                    name = topic(self._node, "samples")
+                    self.outbox.add(name, payload, utc(time.time()), subject, "sent")
+        link.publish([(topic(self._node, "replay"), payload) for _, payload in again])
+
+    def _hear(self, link: Link, message: MQTTMessage, resender: Resender) -> None:
         if message.topic == topic(self._node, "receipts"):
             with contextlib.suppress(ValidationError):
-                self.outbox.remove(Receipt.model_validate_json(message.payload).stored)
+                self._take_receipt(link, Receipt.model_validate_json(message.payload))
         elif message.topic.startswith(f"{BRIDGES}/"):
             resender.hear_bridge(message)
         for pattern, listener in self._listeners.items():

@@ -1,17 +1,24 @@
 """From a message to InfluxDB's line protocol, for the bridge and the direct path alike."""
 
+import functools
 from datetime import datetime
+from typing import Annotated
 
 from influxdb_client import Point
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from trapwatch.aerobiology.alerts import Alert
+from trapwatch.aerobiology.health import Health
+from trapwatch.aerobiology.scouting import Scouting
 from trapwatch.aerobiology.species import check_species_id
-from trapwatch.delivery.messages import Health, SampleMessage
+from trapwatch.delivery.messages import SampleMessage
+from trapwatch.store.outbox import digest
 
-Stored = SampleMessage | Alert | Health
+Stored = SampleMessage | Alert | Scouting | Health
 
-read_message = TypeAdapter[Stored](Stored).validate_json
+read_message = TypeAdapter[Stored](
+    Annotated[Stored, Field(union_mode="left_to_right")]
+).validate_json
 
 
 def _line(measurement: str, time: datetime, tags: dict[str, str | None], **fields: object) -> str:
@@ -26,63 +33,107 @@ def _line(measurement: str, time: datetime, tags: dict[str, str | None], **field
     return str(point.to_line_protocol())
 
 
-def lines(message: Stored) -> list[str]:
-    """Writing them again overwrites them. Raises `ValueError` for a name that cannot be a tag."""
-    node: dict[str, str | None] = {"node": message.node}
-    if isinstance(message, Alert):
-        # The tags keep two alerts of one instant apart.
-        tags = {"id", "state", "kind", "rule", "species", "severity"}
-        fields = {
-            "message",
-            "count",
-            "per_m3",
-            "per_cm2_day",
-            "low",
-            "high",
-            "infection_weather",
-            "validated",
-        }
-        named = node | message.model_dump(include=tags)
-        return [_line("alerts", message.time, named, **message.model_dump(include=fields))]
-    if isinstance(message, Health):
-        weather = message.model_dump(include={"temperature_c", "humidity_pct", "leaf_wet"})
-        health = _line(
-            "health",
-            message.time,
-            node,
-            software=message.software,
-            model=message.model,
-            disk_free_mb=message.disk_free_mb,
-            troubles=",".join(message.troubles),
-            waiting=sum(each.waiting for each in message.destinations.values()),
-            **weather,
-        )
-        return [health]
-    sample = _line(
-        "samples",
-        message.start,
-        node,
-        reason=message.reason or "",
-        duration_s=(message.end - message.start).total_seconds(),
-        flags=" ".join(message.flags),
-        **message.fields.model_dump(exclude={"reasons"}),
-        **message.model_dump(include={"id", "revision", "status", "air_m3", "exposed_s", "model"}),
+def _alert(alert: Alert, node: str) -> str:
+    # The tags keep two alerts of one instant apart.
+    tags = alert.model_dump(include={"id", "state", "kind", "rule", "species", "severity"})
+    figures = {"count", "per_m3", "per_cm2_day", "low", "high"}
+    fields = alert.model_dump(include={"message", "infection_weather", "validated", *figures})
+    return _line("alerts", alert.time, tags | {"node": node}, **fields)
+
+
+def _health(health: Health, node: str) -> str:
+    return _line(
+        "health",
+        health.time,
+        {"node": node},
+        reported_ms=int(health.time.timestamp()) * 1000,
+        troubles=",".join(health.troubles),
+        alerting=",".join(health.alerting),
+        spore_alerts=len(health.alerting),
+        waiting=sum(each.waiting for each in health.destinations.values()),
+        **health.model_dump(include={"software", "model", "disk_free_mb", "tape_spots_left"}),
+        **health.model_dump(include={"latitude", "longitude"}),
+        **health.model_dump(include={"temperature_c", "humidity_pct", "leaf_wet"}),
     )
-    spores = [
+
+
+def _scouting(visit: Scouting, node: str) -> str:
+    return _line(
+        "scouting",
+        visit.time,
+        {"node": node, "id": visit.id},
+        found=visit.summary,
+        leaves=len(visit.findings),
+        **visit.model_dump(include={"verdict", "photo", "model"}),
+    )
+
+
+@functools.lru_cache(maxsize=1000)
+def _species_tag(name: str) -> str:
+    return check_species_id(name).replace(" ", "\\ ")
+
+
+def _sample(sample: SampleMessage, node: str) -> list[str]:
+    lines = [
         _line(
-            "spores",
-            message.start,
-            node | {"species": check_species_id(name)},
-            air_m3=message.air_m3,
-            count=figure.count,
-            per_m3=figure.per_m3,
-            cm2_days=message.cm2_days,
-            per_cm2_day=figure.per_cm2_day,
-            low=figure.low,
-            high=figure.high,
-            expected_false=float(figure.expected_false),
-            validated=figure.validated,
+            "samples",
+            sample.start,
+            {"node": node},
+            reason=sample.reason or "",
+            duration_s=(sample.end - sample.start).total_seconds(),
+            flags=" ".join(sample.flags),
+            measured_s=(sample.exposed_s or 0.0) if sample.species else 0.0,
+            usable=sample.fields.usable,
+            rejected=sample.fields.rejected,
+            overloaded=sample.fields.overloaded,
+            id=sample.id,
+            revision=sample.revision,
+            status=sample.status,
+            air_m3=sample.air_m3,
+            exposed_s=sample.exposed_s,
+            model=sample.model,
         )
-        for name, figure in message.species.items()
     ]
-    return [sample, *spores]
+    # These are most of a bridge's work, and the client's `Point` takes five times as long.
+    start_s, passive = int(sample.start.timestamp()), sample.air_m3 is None
+    air = f"cm2_days={sample.cm2_days}" if passive else f"air_m3={sample.air_m3}"
+    tail = f"{air},hour={start_s // 3600 % 24}i {start_s}"
+    unit = "per_cm2_day" if passive else "per_m3"
+    for name, figure in sample.species.items():
+        level = figure.per_cm2_day if passive else figure.per_m3
+        if level is None or not (sample.cm2_days if passive else sample.air_m3):
+            raise ValueError(f"species.{name[:64]} needs {unit}, and the air that was examined")
+        lines.append(
+            f"spores,node={node},species={_species_tag(name)} count={figure.count}i,"
+            f"{unit}={level},low={figure.low},high={figure.high},"
+            f"expected_false={figure.expected_false},validated={figure.validated},{tail}"
+        )
+    return lines
+
+
+def lines(message: Stored, node: str) -> list[str]:
+    """Writing them again overwrites them. Raises `ValueError` for what cannot be a point.
+
+    `node` must be a valid node id.
+    """
+    if isinstance(message, SampleMessage):
+        return _sample(message, node)
+    if isinstance(message, Alert):
+        return [_alert(message, node)]
+    return [_health(message, node) if isinstance(message, Health) else _scouting(message, node)]
+
+
+def availability(node: str, state: str, now: datetime) -> str:
+    return _line("availability", now, {"node": node}, state=state, online=int(state == "online"))
+
+
+def set_aside(node: str | None, topic: str, payload: bytes, reason: str, now: datetime) -> str:
+    return _line(
+        "set_aside",
+        now,
+        # One of 256 places in each second, so that junk cannot make series without end.
+        {"node": node, "place": digest(payload)[:2]},
+        topic=topic[:200],
+        reason=reason[:300],
+        payload=payload[:4000].decode(errors="replace"),
+    )

@@ -5,7 +5,7 @@ import random
 
 log = logging.getLogger(__name__)
 
-_FIRST_S, _LONGEST_S = 0.5, 30.0
+_FIRST_S, _LONGEST_S = 0.5, 20.0
 
 
 class Unavailable(Exception):
