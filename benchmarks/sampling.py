@@ -33,7 +33,7 @@ from trapwatch.node.clock import FastClock
 from trapwatch.node.intake import Finding
 from trapwatch.node.post import Post
 from trapwatch.node.recorder import Recorder
-from trapwatch.store.database import open_for_daemon, open_to_read
+from trapwatch.store.database import open_for_command, open_to_read
 from trapwatch.store.history import History
 from trapwatch.vision.detections import Detections, area
 from trapwatch.vision.detector import Detector
@@ -171,7 +171,7 @@ def scan(data):
     """Real frames, tiled to the size, from pixels in memory to the sample and its pictures."""
     real = [read_frame(path) for path in sorted(data.glob("conidia/images/test/*"))]
     frames = [np.tile(frame, (3, 2, 1))[:1200, :1920].copy() for frame in real[:100]]
-    with tempfile.TemporaryDirectory() as state_dir, open_for_daemon(Path(state_dir)) as database:
+    with tempfile.TemporaryDirectory() as state_dir, open_for_command(Path(state_dir)) as database:
         config, detector = simulated(state_dir, deposit_mm2=200), Detector(unvalidated=True)
         counter, post = FieldCounter(detector, 0.6), Post([])
         alerting = Alerting(config, watchers_of(config, detector), database, post)
@@ -186,7 +186,7 @@ def scan(data):
 
 def rules(_):
     rng, hours = np.random.default_rng(0), 5 * 365 * 24
-    with tempfile.TemporaryDirectory() as state_dir, open_for_daemon(Path(state_dir)) as database:
+    with tempfile.TemporaryDirectory() as state_dir, open_for_command(Path(state_dir)) as database:
         config, history = simulated(state_dir), History(database)
         with database.transaction():
             for hour in range(hours):

@@ -8,7 +8,6 @@ import cv2
 import pytest
 
 from tests.making import HOUR, JULY, blight, field, json_lines, save, write_config
-from trapwatch.aerobiology.samples import utc
 from trapwatch.config import Config, load
 from trapwatch.delivery.messages import SampleMessage
 from trapwatch.devices import folder
@@ -151,11 +150,11 @@ def test_a_sample_is_not_stored_without_its_alert_and_its_messages(run, photo, m
     assert (counts(record), record.alerts) == ([8], [("raised", "level")])
 
 
-def test_missed_slots_are_gaps_and_a_clock_from_1970_makes_a_bounded_number(run):
-    run((utc(0) - JULY) / HOUR)
+def test_missed_slots_are_gaps_and_a_long_absence_makes_a_bounded_number(run):
+    run(-4000)
     samples = run(0).samples
     assert len(samples) == 2001
-    assert (samples[0].slot.start, samples[-1].slot.end) == (utc(0), JULY - HOUR)
+    assert (samples[0].slot.start, samples[-1].slot.end) == (JULY - 4000 * HOUR, JULY - HOUR)
 
 
 def test_silence_raises_an_instrument_alert_and_a_photo_clears_it(run, photo):

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from trapwatch.aerobiology.samples import utc
 
 _STAMP = re.compile(
-    r"(?<!\d)(20\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)(?:[T_ -]| at )?"
+    r"(?<!\d)(20\d\d|1970)[-_.:]?(\d\d)[-_.:]?(\d\d)(?:[T_ -]| at )?"
     r"(\d\d)[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)(?:[.,]\d+|\d{3}|\d{6})?)?(?!\d)"
     r"(Z(?![a-z])|[_ ]?UTC|\+\d\d[:_-]?\d\d(?!\d)|-\d\d:\d\d(?!\d))?",
     re.IGNORECASE | re.ASCII,

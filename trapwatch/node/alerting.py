@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import partial
 
-from pydantic import BaseModel
-
 from trapwatch.aerobiology import instrument
 from trapwatch.aerobiology.alerts import Alert
 from trapwatch.aerobiology.episodes import Watch, Watcher
+from trapwatch.aerobiology.health import Episodes
 from trapwatch.aerobiology.rules import HISTORY_DAYS, judge
 from trapwatch.aerobiology.species import DISEASES
 from trapwatch.config import Config
@@ -21,11 +20,6 @@ from trapwatch.store.history import History
 from trapwatch.vision.detector import Detector
 
 log = logging.getLogger(__name__)
-
-
-class _Episodes(BaseModel):
-    spores: dict[str, Watch] = {}
-    instrument: dict[str, Alert] = {}
 
 
 def watchers_of(config: Config, detector: Detector) -> list[Watcher]:
@@ -50,13 +44,10 @@ class Alerting:
         self._stale_after = timedelta(hours=24) + config.lag
         self._history = History(database)
 
-    def _load(self) -> _Episodes:
-        return _Episodes.model_validate_json(self._db.recall("episodes") or "{}")
-
     def start(self, now: datetime) -> None:
         """End the episodes of species that are no longer watched, and publish those still open."""
         with self._db.transaction():
-            episodes, ended = self._load(), []
+            episodes, ended = self._history.episodes(), []
             for name in episodes.spores.keys() - {watcher.species for watcher in self._watchers}:
                 if last := episodes.spores.pop(name).open:
                     message = f"{name} is no longer watched at {self._node}; it may still be there."
@@ -68,7 +59,7 @@ class Alerting:
         latest = self._history.last_measured(now)
         if latest is None or now - latest > self._stale_after:
             return False
-        episodes, alerts = self._load(), []
+        episodes, alerts = self._history.episodes(), []
         for watcher in self._watchers:
             series = self._history.series(watcher.species, latest - timedelta(HISTORY_DAYS), latest)
             if not len(series) or series.end_s[-1] < latest.timestamp():
@@ -85,20 +76,29 @@ class Alerting:
             self._announce(episodes, alerts, now)
         else:
             self._db.remember("episodes", episodes.model_dump_json())
-        return any(watch.open for watch in episodes.spores.values())
+        return bool(episodes.open_spores)
 
     def judge_instrument(self, troubles: Mapping[str, str], now: datetime) -> None:
-        episodes = self._load()
+        episodes = self._history.episodes()
         if alerts := instrument.changes(self._node, episodes.instrument, troubles, now):
             latest = episodes.instrument | {alert.rule: alert for alert in alerts}
             episodes.instrument = {rule: latest[rule] for rule in troubles}
             self._announce(episodes, alerts, now)
 
-    def _announce(self, episodes: _Episodes, alerts: list[Alert], now: datetime) -> None:
+    def tell_of_unset_clock(self, at_least: datetime) -> None:
+        """It has to bear some time, so it takes the latest that has surely passed."""
+        troubles = dict.fromkeys(self._history.episodes().instrument, "")
+        troubles["clock"] = (
+            "its clock is not set. It is sampling, but sends and judges nothing until it knows "
+            "the date. Check the time service."
+        )
+        self.judge_instrument(troubles, at_least)
+
+    def _announce(self, episodes: Episodes, alerts: list[Alert], now: datetime) -> None:
         active = Active(
             node=self._node,
             time=now,
-            alerts=[watch.open for watch in episodes.spores.values() if watch.open],
+            alerts=episodes.open_spores,
             instrument=list(episodes.instrument.values()),
         )
         with self._db.transaction():

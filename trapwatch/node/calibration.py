@@ -14,6 +14,7 @@ from trapwatch.node.clock import WallClock
 from trapwatch.node.counting import open_detector, remember_blank
 from trapwatch.node.rig import Rig, build_rig, simulator
 from trapwatch.store.database import Database
+from trapwatch.store.latest_frame import LatestFrame
 from trapwatch.vision.fields import FieldCounter
 from trapwatch.vision.images import Frame, read_frame
 from trapwatch.vision.quality import Look, inspect
@@ -54,11 +55,15 @@ def scale_by_moving(config: Config, rig: Rig, move_um: float) -> float:
 
 
 def live_view(config: Config, rig: Rig) -> Generator[tuple[Frame, Look], None, None]:
+    """The node's page shows it too."""
+    latest = LatestFrame(config.node.state_dir, config.camera.um_per_px, focusing=True)
     with rig.lit():
         rig.autofocus()
         while True:
             frame = rig.camera.grab()
-            yield frame, inspect(frame, config.camera.um_per_px)
+            look = inspect(frame, config.camera.um_per_px)
+            latest.show(frame, look.focus, look.fault)
+            yield frame, look
 
 
 def measure_blank(

@@ -3,6 +3,7 @@
 import threading
 import time
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 from typing import Protocol
 
 from apscheduler.triggers.interval import IntervalTrigger
@@ -13,6 +14,8 @@ from trapwatch.aerobiology.samples import Slot, utc
 class Clock(Protocol):
     # How often it is worth asking a device whether it is well.
     poll_s: float
+    # It changes whenever `elapsed_s` starts again from nothing.
+    boot: str
 
     def now(self) -> datetime: ...
 
@@ -25,6 +28,7 @@ class Clock(Protocol):
 
 class WallClock:
     poll_s = 5.0
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
 
     def elapsed_s(self) -> float:
         return time.monotonic()
@@ -40,6 +44,8 @@ class WallClock:
 class FastClock:
     """Skips every wait, and stops the daemon at `end`."""
 
+    boot = ""
+
     def __init__(self, start: datetime, end: datetime, poll_s: float = 86400) -> None:
         self._now, self._end, self.poll_s = start, end, poll_s
 
@@ -50,9 +56,10 @@ class FastClock:
         return self._now
 
     def sleep_until(self, moment: datetime, stop: threading.Event) -> None:
-        self._now = moment
         if moment > self._end:
             stop.set()
+        else:
+            self._now = moment
 
 
 class Slots:

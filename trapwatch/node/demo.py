@@ -6,8 +6,9 @@ from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
-from trapwatch.aerobiology.samples import utc
-from trapwatch.config import SIMULATED, Config
+from trapwatch.aerobiology.samples import EARLIEST, utc
+from trapwatch.config import SIMULATED, Config, Servers
+from trapwatch.devices.simulator.season import Season
 from trapwatch.errors import InputError
 from trapwatch.node import daemon
 from trapwatch.node.clock import FastClock
@@ -15,23 +16,39 @@ from trapwatch.store.database import FILE
 from trapwatch.store.history import History
 
 
-def run_demo(
-    days: int,
-    seed: int,
-    state_dir: Path,
-    stop: threading.Event,
-    after_cycle: Callable[[History], None],
-) -> None:
+class Demo:
     """The season ends at the last midnight, UTC."""
-    if (state_dir / FILE).exists():
-        raise InputError(f"--state-dir: {state_dir} already holds samples; choose another folder")
-    config = Config.model_validate(
-        {
-            "node": {"id": "demo", "state_dir": state_dir, "timezone": "UTC"},
-            "trap": {"flow_l_per_min": 10, "deposit_mm2": 28, "fields": 8},
-            "evidence": {"max_mb": 50, "frames": 1},
-            "camera": {"source": SIMULATED, "um_per_px": 0.7, "seed": seed},
-        }
-    )
-    end = utc(time.time() // 86400 * 86400)
-    daemon.run(config, FastClock(end - timedelta(days), end), stop, after_cycle)
+
+    def __init__(self, days: int, seed: int, state_dir: Path, port: int, servers: Servers) -> None:
+        if (state_dir / FILE).exists():
+            raise InputError(
+                f"--state-dir: {state_dir} already holds samples; choose another folder"
+            )
+        place = {"timezone": "UTC", "latitude": 42.0, "longitude": -93.8}
+        tape = {"axis": "A", "step_mm": 10, "spots": 24 * (days + 30), "camera_offset": 1}
+        self.config = Config.model_validate(
+            {
+                "node": {"id": "demo", "state_dir": state_dir, **place},
+                "trap": {"flow_l_per_min": 10, "deposit_mm2": 28, "fields": 8, "tape": tape},
+                "evidence": {"max_mb": 500, "frames": 8},
+                "camera": {"source": SIMULATED, "um_per_px": 0.7, "seed": seed},
+                # The caller serves the page, so that it outlasts the season.
+                "web": {"enabled": False, "port": port},
+                **dict(servers),
+            }
+        )
+        start = max(utc(time.time() // 86400 * 86400) - timedelta(days), EARLIEST)
+        self.clock = FastClock(start, start + timedelta(days))
+        self._season = Season(start, seed)
+
+    def run(self, stop: threading.Event, after_cycle: Callable[[History], None]) -> None:
+        """It leaves `stop` as it is when the season ends."""
+        ended = threading.Event()
+
+        def each_hour(history: History) -> None:
+            history.add_weather(self._season.weather(self.clock.now()))
+            after_cycle(history)
+            if stop.is_set():
+                ended.set()
+
+        daemon.run(self.config, self.clock, ended, each_hour)

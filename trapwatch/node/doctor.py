@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trapwatch.aerobiology import instrument
-from trapwatch.aerobiology.samples import Exposure, Slot, utc
+from trapwatch.aerobiology.samples import EARLIEST, Exposure, Slot, utc
 from trapwatch.config import Config, InfluxDb, Mqtt
 from trapwatch.delivery.influx import InfluxWriter
 from trapwatch.delivery.link import Link
-from trapwatch.delivery.messages import Health, topic
+from trapwatch.delivery.messages import topic
 from trapwatch.delivery.retry import Unavailable
 from trapwatch.devices.layout import fields_mm
 from trapwatch.errors import InputError
@@ -28,8 +28,6 @@ from trapwatch.store.turns import Lock
 from trapwatch.vision.detector import Detector
 from trapwatch.vision.images import read_frame
 from trapwatch.vision.quality import inspect
-
-_EARLIEST_PLAUSIBLE_S = 1_767_225_600  # the start of 2026
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ class _Doctor:
 
     def clock(self) -> str:
         now, last = utc(time.time()), History(self._db).last_measured()
-        if now.timestamp() < _EARLIEST_PLAUSIBLE_S or (last and last > now):
+        if now < EARLIEST or (last and last > now):
             raise InputError(
                 f"{now:%Y-%m-%d %H:%M} UTC is too early; run `timedatectl set-ntp true`"
             )
@@ -125,8 +123,7 @@ class _Doctor:
     def instrument(self) -> Iterator[Result]:
         lock = Lock(self._config.node.state_dir, INSTRUMENT)
         if not lock.take():
-            health = self._db.recall("health")
-            troubles = Health.model_validate_json(health).troubles if health else []
+            troubles = History(self._db).episodes().instrument
             failing = [rule for rule in troubles if rule in ("camera", "focus", "trap", "tape")]
             said = (
                 f"alerts open on {', '.join(failing)}; its log has the remedy"

@@ -10,11 +10,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from trapwatch.aerobiology.samples import Slot
+from trapwatch.aerobiology.samples import Slot, utc
 from trapwatch.config import Config
 from trapwatch.devices.folder import SETTLE_S, FolderCamera, Photo
 from trapwatch.errors import InputError
 from trapwatch.node.clock import Slots
+from trapwatch.node.dating import last_step
 from trapwatch.node.intake import Finding
 from trapwatch.node.slide_ledger import FULL, SlideLedger
 from trapwatch.store.database import Database
@@ -47,6 +48,7 @@ class FolderIntake:
         self._slots = Slots(config.schedule.every)
         self._waiting: list[Slot] = []
         self._listing_s = 0.0
+        self._step, self._redated = last_step(database), set[bytes]()
         # Photos that are left uncounted until a restart, and why.
         self._passed_over: dict[bytes, str] = {}
         self.faults: dict[str, str] = {}
@@ -55,6 +57,13 @@ class FolderIntake:
         began = time.thread_time()
         photos = self._camera.new_photos(self._history.has_seen)
         self._listing_s = time.thread_time() - began
+        if step := self._step:
+            self._redated = {photo.key for photo in photos if step.has_dated(photo.time)}
+            photos = [
+                replace(p, time=p.time + step.read_by) if p.key in self._redated else p
+                for p in photos
+            ]
+            photos.sort(key=lambda photo: photo.time)
         self._passed_over = {
             p.key: self._passed_over[p.key] for p in photos if p.key in self._passed_over
         }
@@ -75,7 +84,11 @@ class FolderIntake:
             for finding in (self._follow_slide if self._slide else self._count)(slot, batch):
                 if self._stop.is_set():
                     return
-                yield replace(finding, more_follow=place < len(ready))
+                flags = finding.flags
+                if self._step and any(photo.key in self._redated for photo in batch):
+                    # A photo does not say which boot it is from.
+                    flags += self._step.flags(utc(0))
+                yield replace(finding, flags=flags, more_follow=place < len(ready))
         self._note_faults(photos, now)
 
     def _note_faults(self, photos: list[Photo], now: datetime) -> None:

@@ -7,12 +7,14 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from trapwatch.aerobiology.samples import Slot
+from trapwatch.aerobiology.samples import EARLIEST, Slot
+from trapwatch.config import Config
+from trapwatch.config.instrument import Tape
 from trapwatch.devices.camera import CameraFault
 from trapwatch.devices.grbl import ControllerFault
 from trapwatch.node.intake import Finding
 from trapwatch.node.rig_intake import RigIntake
-from trapwatch.store.history import History
+from trapwatch.store.database import Database
 
 TAPE = "tape"
 _WARN_AHEAD = timedelta(days=3)
@@ -41,10 +43,32 @@ class _Tape(BaseModel):
     waiting: list[_Spot] = []
 
 
+def _stored_tape(database: Database) -> _Tape:
+    return _Tape.model_validate_json(database.recall(TAPE) or "{}")
+
+
+def _left(tape: _Tape, settings: Tape, *, soiled: bool) -> int:
+    return max(settings.spots - settings.camera_offset - tape.number - soiled, 0)
+
+
+def spots_left(config: Config, database: Database) -> int | None:
+    tape = _stored_tape(database)
+    return _left(tape, config.trap.tape, soiled=tape.used) if config.trap.tape else None
+
+
+def date_spots(database: Database, by: timedelta) -> None:
+    """Give the spots that were exposed by an unset clock their real times."""
+    tape = _stored_tape(database)
+    for spot in filter(None, [tape.exposing, *tape.waiting]):
+        if spot.slot.start < EARLIEST:
+            spot.slot, spot.flags = spot.slot.shifted(by), [*spot.flags, "dated_later"]
+    database.remember(TAPE, tape.model_dump_json())
+
+
 class FreshSpotIntake(RigIntake):
     @cached_property
     def _tape(self) -> _Tape:
-        return _Tape.model_validate_json(self._db.recall(TAPE) or "{}")
+        return _stored_tape(self._db)
 
     def _save(self) -> None:
         self._db.remember(TAPE, self._tape.model_dump_json())
@@ -106,18 +130,15 @@ class FreshSpotIntake(RigIntake):
 
     def _next_spot(self, slot: Slot) -> None:
         tape, settings = self._tape, self._config.trap.tape
-        earlier = History(self._db).sample_at(slot.start)
-        taken = (earlier and earlier.scan.usable) or any(spot.slot == slot for spot in tape.waiting)
+        taken = any(spot.slot == slot for spot in tape.waiting)
         wanted = self._config.timetable.is_open(slot.middle) and not taken
         # A pump that never stops has been soiling the spot under the nozzle.
         soiled = tape.used or tape.moving or not self._config.trap.switches_pump
         if settings:
-            left = settings.spots - settings.camera_offset - tape.number - soiled
+            left = _left(tape, settings, soiled=soiled)
             wanted = wanted and left > 0
             low = left <= min(_WARN_AHEAD / self._slots.every, settings.spots / 5)
-            sentence = (
-                f"{max(left, 0)} spots of tape are left. Fit a new tape with `trapwatch new-tape`."
-            )
+            sentence = f"{left} spots of tape are left. Fit a new tape with `trapwatch new-tape`."
             self._fault("tape", sentence if low else None)
         # With nothing to expose, clean tape brings the last spots to the camera.
         if (wanted and soiled) or (not wanted and tape.waiting):

@@ -67,6 +67,7 @@ class LiveSlideIntake(RigIntake):
         except CameraFault as fault:
             self._fault("camera", f"{fault}.")
             return
+        self._ledger.forget_if_after(slot.end)
         for field in fields:
             exposed_s = self._air.pump_s if self._config.trap.switches_pump else None
             finding = self._ledger.take(field, slot, exposed_s, self._air.flags)

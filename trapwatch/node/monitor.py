@@ -6,11 +6,13 @@ from datetime import datetime, timedelta
 from importlib.metadata import version
 
 from trapwatch.aerobiology import instrument, weather
+from trapwatch.aerobiology.health import Destination, Health
 from trapwatch.config import Config
-from trapwatch.delivery.messages import Destination, Health
 from trapwatch.node.alerting import Alerting
+from trapwatch.node.fresh_spot import spots_left
 from trapwatch.node.post import Post
 from trapwatch.store.database import Database
+from trapwatch.store.evidence import Evidence
 from trapwatch.store.history import History
 
 _REPORT_EVERY = timedelta(minutes=5)
@@ -27,13 +29,16 @@ class Monitor:
         self._reported_state: object = None
 
     def check(self, faults: Mapping[str, str], recorded_until: datetime, now: datetime) -> None:
-        """Report every few minutes, and at once when a device or a destination changes state."""
-        state = dict(faults), [courier.retry.problem for courier in self._post.couriers]
+        """Report every few minutes, and at once if a device, a destination or an alert changes."""
+        alerting = [alert.species or "" for alert in self._history.episodes().open_spores]
+        state = dict(faults), alerting, [courier.retry.problem for courier in self._post.couriers]
         recent = self._reported and timedelta(0) <= now - self._reported < _REPORT_EVERY
         if recent and state == self._reported_state:
             return
         self._reported, self._reported_state = now, state
 
+        node = self._config.node
+        Evidence(self._db, node.state_dir).prune(int(self._config.evidence.max_mb * 1e6))
         measured_at = self._history.last_measured(now)
         began = self._db.recall_time("began", now)
         backlogs = {courier: courier.outbox.backlog() for courier in self._post.couriers}
@@ -44,7 +49,7 @@ class Monitor:
             latest_scans=self._history.latest_scans(3),
             measured_at=max(measured_at or began, began),
             recorded_until=recorded_until,
-            disk_free_mb=shutil.disk_usage(self._config.node.state_dir).free // 10**6,
+            disk_free_mb=shutil.disk_usage(node.state_dir).free // 10**6,
             waiting_since={
                 courier.outbox.destination: since
                 for courier, (_, since) in backlogs.items()
@@ -55,7 +60,7 @@ class Monitor:
         troubles = instrument.troubles(condition)
         readings = self._history.weather(now - weather.STALE_AFTER, now)
         health = Health(
-            node=self._config.node.id,
+            node=node.id,
             time=now,
             software=self._software,
             model=self._model,
@@ -68,6 +73,10 @@ class Monitor:
                 )
                 for courier, (count, _) in backlogs.items()
             },
+            alerting=alerting,
+            tape_spots_left=spots_left(self._config, self._db),
+            latitude=node.latitude,
+            longitude=node.longitude,
             temperature_c=readings[-1].temperature_c if readings else None,
             humidity_pct=readings[-1].humidity_pct if readings else None,
             leaf_wet=readings[-1].wet if readings else None,

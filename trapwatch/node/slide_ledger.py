@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from trapwatch.aerobiology.samples import Slot
+from trapwatch.aerobiology.samples import EARLIEST, Slot
 from trapwatch.node.intake import Finding
 from trapwatch.store.database import Database
 from trapwatch.vision.fields import Counted, Field, FieldCounter
@@ -30,6 +30,14 @@ class _Open(BaseModel):
     rejected: Counter[str] = Counter()
 
 
+def date_slide(database: Database, by: timedelta) -> None:
+    """Give a span that was timed by an unset clock its real times."""
+    stored = database.recall(SLIDE)
+    if stored and (span := _Open.model_validate_json(stored)).slot.start < EARLIEST:
+        span.slot, span.flags = span.slot.shifted(by), [*span.flags, "dated_later"]
+        database.remember(SLIDE, span.model_dump_json())
+
+
 class SlideLedger:
     def __init__(self, counter: FieldCounter, database: Database, every: timedelta) -> None:
         self._counter, self._longest_break = counter, max(_LONGEST_BREAK, 2 * every)
@@ -47,6 +55,11 @@ class SlideLedger:
     def forget(self) -> None:
         """The next photo is a baseline."""
         self._open = self._slide = None
+
+    def forget_if_after(self, moment: datetime) -> None:
+        """For a clock that has gone back, by which no photo would be new for a long time."""
+        if self._open and self._open.slot.end > moment:
+            self.forget()
 
     def take(
         self, field: Field | Fault, slot: Slot, exposed_s: float | None, flags: list[str]

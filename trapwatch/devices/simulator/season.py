@@ -6,6 +6,8 @@ from datetime import datetime
 
 import numpy as np
 
+from trapwatch.aerobiology.weather import Reading
+
 _DAY_S = 86400
 
 
@@ -45,3 +47,10 @@ class Season:
             level = outbreak.background_per_m3 + outbreak.peak_per_m3 * math.exp(-(away**2) / 2)
             levels[species] = level * rhythm * weather
         return levels
+
+    def weather(self, time: datetime) -> Reading:
+        """Warm days, and every fifth night a long dew."""
+        day = (time - self.start).total_seconds() / _DAY_S
+        warmth = math.cos(2 * math.pi * (time.timestamp() / _DAY_S - 15 / 24))
+        humidity_pct = (87 if int(day) % 5 == 3 else 68) - 12 * warmth
+        return Reading(time, round(24 + 5 * warmth + math.sin(day), 1), round(humidity_pct), None)

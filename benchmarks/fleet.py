@@ -1,0 +1,81 @@
+"""Times one bridge on the backlog of a fleet, beside InfluxDB written directly, in one run.
+
+    python -m benchmarks.fleet [--nodes 500] [--days 30]
+
+The nodes are simulated: each connects, and publishes its hourly samples of ten species into the
+broker's queue before the clock starts. The broker, the bridge and InfluxDB share this machine.
+"""
+
+import argparse
+import contextlib
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.stand import SPECIES, Stand, past_samples
+from tests.servers import eventually
+from trapwatch import config
+from trapwatch.delivery import points
+from trapwatch.delivery.influx import InfluxWriter
+from trapwatch.delivery.link import Link
+from trapwatch.delivery.messages import SampleMessage, topic
+
+
+def stored(influx, measurement, field):
+    return sum(row["count"] for row in influx.rows(f'SELECT count("{field}") FROM {measurement}'))
+
+
+def directly(stand, nodes, messages):
+    """Ready-made lines, in the bridge's batches, through the bridge's client."""
+    lines = ["\n".join(points.lines(message, "@")) for message in messages]
+    settings, spent_s = config.InfluxDb(url=stand.influx.url, database="direct"), 0
+    with contextlib.closing(InfluxWriter(settings)) as writer:
+        for node in nodes:
+            batch = [[each.replace("node=@", f"node={node}")] for each in lines]
+            began = time.perf_counter()
+            writer.write(batch)
+            spent_s += time.perf_counter() - began
+    stand.influx.rows("DROP DATABASE direct")
+    return spent_s
+
+
+def bridged(stand, nodes, messages):
+    stand.start("bridge")
+    eventually(lambda: "Bridging" in stand.log("bridge"))
+    stand.stop("bridge")
+    payloads = [message.model_dump_json().encode() for message in messages]
+    for node in nodes:
+        link = Link(config.Mqtt(url=stand.broker.url), node, None)
+        with link.connected():
+            name = topic(node, "samples")
+            link.publish([(name, each.replace(b"north", node.encode())) for each in payloads])
+    began = time.perf_counter()
+    stand.start("bridge")
+    at = f"{messages[-1].start:%FT%TZ}"
+    last = f"SELECT id FROM samples WHERE node = '{nodes[-1]}' AND time = '{at}'"
+    while not stand.influx.rows(last):
+        assert time.perf_counter() - began < 1800
+        time.sleep(0.25)
+    spent_s, total = time.perf_counter() - began, len(nodes) * len(messages)
+    assert stored(stand.influx, "samples", "usable") == total
+    assert stored(stand.influx, "spores", "count") == total * len(SPECIES)
+    return spent_s
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=500)
+    parser.add_argument("--days", type=int, default=30)
+    options = parser.parse_args()
+    nodes = [f"node{number:03}" for number in range(options.nodes)]
+    messages = [SampleMessage.of(sample) for sample in past_samples(24 * options.days)]
+    with tempfile.TemporaryDirectory() as folder, Stand(Path(folder)) as stand:
+        stand.broker.settings += "\nmax_queued_messages 1000000"
+        stand.start("broker", "influx")
+        for name, write in {"InfluxDB directly": directly, "One bridge": bridged}.items():
+            rate = len(nodes) * len(messages) / write(stand, nodes, messages)
+            print(f"{name}: {rate:,.0f} samples a second", flush=True)
+
+
+if __name__ == "__main__":
+    main()
