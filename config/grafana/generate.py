@@ -1,0 +1,290 @@
+"""Writes the two dashboards into `dashboards/`.
+
+python config/grafana/generate.py
+"""
+
+import json
+from pathlib import Path
+
+from grafana_foundation_sdk.builders import dashboard, geomap, heatmap, stat, table, timeseries
+from grafana_foundation_sdk.builders.common import MapLayerOptions
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common
+from grafana_foundation_sdk.models import dashboard as model
+from grafana_foundation_sdk.models import geomap as geomap_model
+
+SOURCE = model.DataSourceRef(type_val="influxdb", uid="trapwatch")
+NODE = "\"node\" = '${node}'"
+SECOND_CLASSES = "_eragrostidis|_microconidie"
+GENUS = f'"species" =~ /^${{species:regex}}({SECOND_CLASSES})?$/'
+# A node reports every five minutes.
+QUIET_MS = 20 * 60 * 1000
+
+
+class Query:
+    """The SDK has no InfluxQL target."""
+
+    def __init__(self, name, query, shape="time_series"):
+        self._target = {"alias": name, "query": query, "rawQuery": True, "resultFormat": shape}
+
+    def build(self):
+        return self._target | {"refId": self._target["alias"]}
+
+
+def buckets(width, figure, where=""):
+    """A genus's classes share their air, so their counts add up and their air does not."""
+    return (
+        f'SELECT {figure} FROM (SELECT sum("n") AS "n", max("air") AS "air" FROM ('
+        f'SELECT sum("count") AS "n", sum("${{air}}") AS "air" FROM "spores" '
+        f'WHERE {NODE} AND {GENUS}{where} AND $timeFilter GROUP BY time({width}), "species"'
+        f") WHERE $timeFilter GROUP BY time({width})) "
+        f"WHERE $timeFilter GROUP BY time({width})"
+    )
+
+
+LEVEL = 'sum("n") / sum("air")'
+
+
+def limit(count, sign):
+    """Byar's approximation of the exact Poisson limits, which InfluxQL lacks."""
+    root = f"1 - 1 / (9 * {count}) {sign} 1.96 / (3 * sqrt({count}))"
+    return f'{count} * pow({root}, 3) / sum("air")'
+
+
+def panel(kind, title, description, *queries, span=12, height=8):
+    made = kind.Panel().title(title).description(description).datasource(SOURCE)
+    return made.targets(list(queries)).span(span).height(height)
+
+
+def chart(title, description, *queries, interval="1h", **size):
+    made = panel(timeseries, title, description, *queries, **size).interval(interval)
+    return made.span_nulls(False).line_width(2).point_size(4).max_data_points(400)
+
+
+def of_health(name, figure):
+    where = f"WHERE {NODE} AND $timeFilter GROUP BY time($__interval) fill(null)"
+    return Query(name, f'SELECT {figure} FROM "health" {where}')
+
+
+def properties(**values):
+    return [
+        model.DynamicConfigValue(id_val=name.replace("__", "."), value=value)
+        for name, value in values.items()
+    ]
+
+
+def listing(title, description, query, **size):
+    return panel(table, title, description, Query("rows", query, "table"), **size)
+
+
+def variable(name, label, query):
+    made = dashboard.QueryVariable(name).label(label).datasource(SOURCE).query(query)
+    return made.refresh(model.VariableRefresh.ON_DASHBOARD_LOAD)
+
+
+def board(uid, title, since):
+    made = dashboard.Dashboard(title).uid(uid).tags(["trapwatch"]).refresh("5m").time(since, "now")
+    link = dashboard.DashboardLink("trapwatch").type(model.DashboardLinkType.DASHBOARDS)
+    return made.link(link.tags(["trapwatch"])).tooltip(model.DashboardCursorSync.CROSSHAIR)
+
+
+def concentration():
+    band = {"color": {"mode": "fixed", "fixedColor": "blue"}, "custom__lineWidth": 0}
+    band |= {"custom__showPoints": "never"}
+    return (
+        chart(
+            "$species",
+            "Spores counted over air examined, with approximate 95% limits. A gap stays a gap.",
+            Query("level", buckets("$__interval", LEVEL) + " fill(null)"),
+            Query("low", buckets("$__interval", limit('sum("n")', "-")) + " fill(null)"),
+            Query("high", buckets("$__interval", limit('(sum("n") + 1)', "+")) + " fill(null)"),
+        )
+        .min(0)
+        .repeat("species")
+        .max_per_row(2)
+        .override_by_name("level", properties(color=band["color"]))
+        .override_by_name("low", properties(**band))
+        .override_by_name(
+            "high", properties(**band, custom__fillBelowTo="low", custom__fillOpacity=20)
+        )
+    )
+
+
+def pattern():
+    hours = [
+        Query(f"{hour:02}", buckets("1d", LEVEL, f' AND "hour" = {hour}') + " fill(null)")
+        for hour in range(24)
+    ]
+    about = "Each day's concentration by the hour, UTC, in which its samples began."
+    return panel(heatmap, "$species by hour and day", about, *hours, span=24).calculate(False)
+
+
+def trap():
+    alerts = (
+        dashboard.AnnotationQuery().name("Alerts").datasource(SOURCE).enable(True).icon_color("red")
+    )
+    alerts.build().target = Query(
+        "Anno",
+        'SELECT "message" AS "text", "state"::tag AS "title" FROM "alerts" '
+        f"WHERE {NODE} AND \"kind\" = 'spore' AND $timeFilter",
+    ).build() | {"fromAnnotations": True, "textColumn": "text", "titleColumn": "title"}
+    genera = f'SHOW TAG VALUES FROM "spores" WITH KEY = "species" WHERE {NODE}'
+    air = dashboard.CustomVariable("air").label("Spores per")
+    daily = buckets("1d", f'{LEVEL} AS "mean"')
+    integral = (
+        f'SELECT cumulative_sum(sum("mean")) FROM ({daily}) '
+        "WHERE $timeFilter GROUP BY time(1d) fill(none)"
+    )
+    return (
+        board("trapwatch-trap", "Trap", "now-30d")
+        .annotation(alerts)
+        .with_variable(variable("node", "Trap", 'SHOW TAG VALUES FROM "samples" WITH KEY = "node"'))
+        .with_variable(
+            variable("species", "Species", f'{genera} AND "species" !~ /({SECOND_CLASSES})$/')
+            .multi(True)
+            .include_all(True)
+            .current(model.VariableOption(text=["exserohilum"], value=["exserohilum"]))
+        )
+        .with_variable(air.values("m³ : air_m3, cm² and day (passive slide) : cm2_days"))
+        .with_row(dashboard.Row("Spores"))
+        .with_panel(concentration())
+        .with_row(dashboard.Row("Daily pattern"))
+        .with_panel(pattern().repeat("species").repeat_direction("v"))
+        .with_row(dashboard.Row("Season"))
+        .with_panel(
+            chart(
+                "$species: the season's integral",
+                "Daily means added up from the start of the range. An unmeasured day adds nothing.",
+                Query("integral", integral),
+            )
+            .repeat("species")
+            .max_per_row(2)
+        )
+        .with_row(dashboard.Row("Field"))
+        .with_panel(
+            chart(
+                "Weather",
+                "From the station that the node listens to.",
+                of_health("temperature, °C", 'mean("temperature_c")'),
+                of_health("humidity, %", 'mean("humidity_pct")'),
+            )
+        )
+        .with_panel(
+            listing(
+                "Scouting",
+                "What `trapwatch scout` saw in photos of leaves.",
+                'SELECT "found", "leaves", "photo" FROM "scouting" '
+                f"WHERE {NODE} AND $timeFilter ORDER BY time DESC LIMIT 200",
+            )
+        )
+        .with_row(dashboard.Row("Instrument"))
+        .with_panel(
+            chart(
+                "Hours measured each day",
+                "Days are UTC. A day with no report at all is a gap.",
+                Query(
+                    "hours",
+                    'SELECT sum("measured_s") / 3600 FROM "samples" '
+                    f"WHERE {NODE} AND $timeFilter GROUP BY time(1d) fill(null)",
+                ),
+            )
+            .min(0)
+            .draw_style(common.GraphDrawStyle.BARS)
+            .fill_opacity(60)
+        )
+        .with_panel(
+            chart(
+                "Health",
+                "What is left, and what waits to be sent.",
+                of_health("disk free, GB", 'min("disk_free_mb") / 1000'),
+                of_health("tape spots", 'min("tape_spots_left")'),
+                of_health("messages waiting", 'max("waiting")'),
+            )
+        )
+        .with_panel(
+            listing(
+                "Alerts",
+                "Every step of every episode, those about the instrument too.",
+                'SELECT "state"::tag, "severity"::tag, "message" FROM "alerts" '
+                f"WHERE {NODE} AND $timeFilter ORDER BY time DESC LIMIT 200",
+                span=24,
+            )
+        )
+    )
+
+
+def latest(*fields, where=""):
+    """Each node's last report before the end of the range, however long ago."""
+    lasts = ", ".join(f'last("{field}") AS "{field}"' for field in fields)
+    reports = f'SELECT {lasts} FROM "health" WHERE time <= ${{__to}}ms GROUP BY "node"'
+    return f"SELECT * FROM ({reports}){where and ' WHERE ' + where}"
+
+
+def fleet():
+    silent = f'"reported_ms" < ${{__to}} - {QUIET_MS}'
+    to_trap = properties(
+        links=[{"title": "Open", "url": "/d/trapwatch-trap?var-node=${__value.raw:percentencode}"}]
+    )
+
+    def nodes(title, description, *fields, where="", **size):
+        return (
+            listing(title, description, latest(*fields, where=where), **size)
+            .no_value("None")
+            .override_by_name("Time", properties(custom__hidden=True))
+            .override_by_name("node", to_trap)
+            .override_by_name(
+                "reported_ms", properties(displayName="last report", unit="dateTimeFromNow")
+            )
+        )
+
+    def number(title, field, where):
+        query = f'SELECT count("{field}") FROM ({latest(field, where=where)})'
+        made = panel(stat, title, "", Query("nodes", query, "table"), span=8, height=4)
+        return made.no_value("0").color_mode(common.BigValueColorMode.NONE)
+
+    markers = MapLayerOptions().type("markers").name("Spore alerts").tooltip(True)
+    markers = markers.config(
+        {"style": {"size": {"fixed": 9}, "color": {"field": "spore_alerts"}, "opacity": 0.9}}
+    )
+    steps = [model.Threshold(color="green"), model.Threshold(value=1, color="red")]
+    places = Query("places", latest("latitude", "longitude", "spore_alerts", "alerting"), "table")
+    view = geomap.MapViewConfig().id(geomap_model.MapCenterID.FIT.value).zoom(12)
+    return (
+        board("trapwatch-fleet", "Fleet", "now-24h")
+        .with_panel(number("Traps", "reported_ms", ""))
+        .with_panel(number("Alerting", "spore_alerts", '"spore_alerts" > 0'))
+        .with_panel(number("Silent", "reported_ms", silent))
+        .with_panel(
+            panel(geomap, "Map", "Red while a spore alert is open.", places, span=24, height=12)
+            .view(view)
+            .layers([markers])
+            .thresholds(
+                dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps)
+            )
+        )
+        .with_panel(
+            nodes("Alerting", "With an open spore alert.", "alerting", where="\"alerting\" != ''")
+        )
+        .with_panel(nodes("Silent", "No report for 20 minutes.", "reported_ms", where=silent))
+        .with_panel(
+            nodes(
+                "Tape and backlog",
+                "As last reported.",
+                *("tape_spots_left", "waiting", "disk_free_mb", "troubles", "reported_ms"),
+                span=24,
+                height=12,
+            )
+        )
+    )
+
+
+def dashboards():
+    encoder = JSONEncoder(sort_keys=True)
+    boards = {"trap.json": trap(), "fleet.json": fleet()}
+    return {name: json.loads(encoder.encode(each.build())) for name, each in boards.items()}
+
+
+if __name__ == "__main__":
+    for name, whole in dashboards().items():
+        text = json.dumps(whole, indent=1, ensure_ascii=False) + "\n"
+        (Path(__file__).parent / "dashboards" / name).write_text(text, encoding="utf-8")
