@@ -30,8 +30,8 @@ $(BIN)/pip:
 	touch $@ .venv/base.stamp
 
 servers:
-	@for program in mosquitto influxd victoria-metrics strace openssl; do \
-	    command -v $$program >/dev/null || missing="$$missing $$(echo $$program | sed s/influxd/influxdb/)"; \
+	@for program in mosquitto influxd victoria-metrics strace openssl chromium systemd-analyze; do \
+	    command -v $$program >/dev/null || missing="$$missing $$(echo $$program | sed 's/influxd/influxdb/; s/-analyze//')"; \
 	done; \
 	[ -z "$$missing" ] || ($(APT) $$missing)
 

@@ -63,6 +63,7 @@ def write_config(folder, name="node.toml", **sections):
         "node": {"id": "north", "state_dir": "state", "timezone": "UTC"},
         "trap": {"flow_l_per_min": 10, "deposit_mm2": 28},
         "camera": {"source": "frames", "um_per_px": 0.6},
+        "web": {"port": 0},
     }
     for section, keys in sections.items():
         whole[section] = whole.get(section, {}) | keys

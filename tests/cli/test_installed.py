@@ -49,7 +49,10 @@ def traced(site, tmp_path):
 
 @pytest.mark.parametrize(
     ("command", "shown"),
-    [("count a.jpg --um-per-px 0.6 --json", '"exserohilum": 3'), ("demo --days 1", "exserohilum")],
+    [
+        ("count a.jpg --um-per-px 0.6 --json", '"exserohilum": 3'),
+        ("demo --days 1 --no-page", "exserohilum"),
+    ],
 )
 def test_it_works_with_no_torch_no_libgl_no_network_and_no_home(
     traced, site, tmp_path, command, shown

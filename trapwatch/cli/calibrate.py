@@ -30,7 +30,12 @@ def micrometer(
     photo: Path,
     division_um: Annotated[float, typer.Option(help="The scale's finest division.")] = 10,
 ) -> None:
-    """Measure µm/px from a photo of a stage micrometer."""
+    """Measure µm/px from a photo of a stage micrometer.
+
+    \b
+    Example:
+      trapwatch calibrate micrometer scale.jpg --division-um 10
+    """
     from trapwatch.vision.images import read_frame
     from trapwatch.vision.scale import from_micrometer
 
@@ -44,7 +49,12 @@ def move(
     um: Annotated[float, typer.Option(help="How far the stage moved, or is to move.")] = 200,
     config: Annotated[Path | None, typer.Option(help="Move this trap's own stage.")] = None,
 ) -> None:
-    """Measure µm/px from a known move of the stage."""
+    """Measure µm/px from a known move of the stage.
+
+    \b
+    Example:
+      trapwatch calibrate move before.jpg after.jpg --um 200
+    """
     from trapwatch.node.calibration import opened_rig, scale_by_moving
     from trapwatch.vision.images import read_frame
     from trapwatch.vision.scale import from_move
@@ -66,7 +76,12 @@ def focus(
     minutes: Annotated[float, typer.Option(help="Then sampling resumes by itself.")] = 10,
     save: Annotated[Path | None, typer.Option(help="Keep the latest frame in this PNG.")] = None,
 ) -> None:
-    """Pause sampling and show the focus score live, until Ctrl-C."""
+    """Pause sampling and show the focus score live, here and on the page, until Ctrl-C.
+
+    \b
+    Example:
+      trapwatch calibrate focus --config trapwatch.toml
+    """
     import cv2
 
     from trapwatch.node.calibration import live_view, opened_rig
@@ -104,7 +119,12 @@ def blank(
         typer.Argument(help="Photos of blank tape. [default: scan what is under the lens]"),
     ] = None,
 ) -> None:
-    """Measure this site's false positives on tape that saw no air, for the rules to use."""
+    """Measure this site's false positives on tape that saw no air, for the rules to use.
+
+    \b
+    Example:
+      trapwatch calibrate blank --config trapwatch.toml
+    """
     from trapwatch.node.calibration import measure_blank
 
     with instrument_of(config) as (settings, database):

@@ -1,12 +1,13 @@
 """The `trapwatch` command."""
 
+import os
 import sys
 
 import typer
 
-from trapwatch.cli import calibrate, count, learn, serve, setup, tables
+from trapwatch.cli import calibrate, count, learn, scout, serve, setup, status, tables
 from trapwatch.cli.output import complain
-from trapwatch.errors import InputError
+from trapwatch.errors import InputError, NotYet
 
 app = typer.Typer(
     help="Count airborne fungal spores, and hear of crop disease before it shows.",
@@ -21,10 +22,12 @@ app.command()(setup.init)
 app.command()(setup.doctor)
 app.add_typer(calibrate.app, name="calibrate")
 app.command()(serve.run)
+app.command()(status.status)
 app.command("new-tape")(setup.new_tape)
-app.command("new-slide", help="The same as new-tape.")(setup.new_tape)
+app.command("new-slide", short_help="The same as new-tape.")(setup.new_tape)
 app.command()(serve.bridge)
 app.command()(count.count)
+app.command()(scout.scout)
 app.command()(tables.export)
 app.command()(tables.backtest)
 app.command()(tables.recount)
@@ -40,7 +43,7 @@ def main() -> None:
         app(prog_name="trapwatch")
     except InputError as error:
         complain(str(error))
-        sys.exit(BAD_INPUT)
+        sys.exit(os.EX_TEMPFAIL if isinstance(error, NotYet) else BAD_INPUT)
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         sys.exit(1)

@@ -1,6 +1,8 @@
 """`trapwatch run`, `bridge` and `demo`: the commands that keep running."""
 
+import contextlib
 import logging
+import os
 import signal
 import tempfile
 import threading
@@ -23,8 +25,19 @@ def _stop_on_signal() -> threading.Event:
     return stop
 
 
+class _JournalFormat(logging.Formatter):
+    """The journal stamps the time itself, and reads a priority from the start of each line."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        priority = {logging.INFO: 6, logging.WARNING: 4}.get(record.levelno, 3)
+        return "\n".join(f"<{priority}>{line}" for line in super().format(record).splitlines())
+
+
 def _log_to_stderr() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    stream = os.fstat(2)
+    if os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}":
+        logging.getLogger().handlers[0].setFormatter(_JournalFormat())
     logging.getLogger("trapwatch").setLevel(logging.INFO)
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 
@@ -57,37 +70,59 @@ def bridge(config: ConfigFile) -> None:
     stop = _stop_on_signal()
     from trapwatch.config import BridgeConfig, load
     from trapwatch.delivery.bridge import Bridge
+    from trapwatch.node.watchdog import Watchdog
 
     _log_to_stderr()
-    Bridge(load(config, BridgeConfig), stop).run()
+    settings, watchdog = load(config, BridgeConfig), Watchdog()
+    watchdog.tell("READY=1")
+    Bridge(settings, stop, watchdog.feed).run()
 
 
 def demo(
-    days: Annotated[int, typer.Option(min=1, max=3650, help="The length of the season.")] = 14,
+    days: Annotated[int, typer.Option(min=1, max=3650, help="The length of the season.")] = 21,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives another season.")] = 0,
     state_dir: Annotated[Path | None, typer.Option(help="Keep the database here.")] = None,
-    _no_page: Annotated[
-        bool, typer.Option("--no-page", help="Print to the terminal only, as it always does.")
-    ] = False,
+    page: Annotated[
+        bool, typer.Option(help="Serve the node's page, and go on serving it until Ctrl-C.")
+    ] = True,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The page's; any free if 0.")] = 0,
+    send_to: Annotated[
+        Path | None, typer.Option(help="Also send to the [mqtt] and [influxdb] of this config.")
+    ] = None,
 ) -> None:
     """Run the real daemon and model on a simulated trap, a day every few seconds.
 
     \b
-    Example:
-      trapwatch demo --days 5
+    Examples:
+      trapwatch demo
+      trapwatch demo --days 5 --no-page
     """
     stop = _stop_on_signal()
-    from trapwatch.node.demo import run_demo
+    from trapwatch.config import Servers, load
+    from trapwatch.node.demo import Demo
     from trapwatch.reports.commentary import Commentary
+    from trapwatch.web.server import serving
 
+    servers, commentary = load(send_to, Servers) if send_to else Servers(), Commentary()
     logging.getLogger("trapwatch").setLevel(logging.ERROR)
-    print("A simulated trap, photographed every hour. Daily spores/m³, with 95% limits:\n")
-    commentary = Commentary()
+    for name in ("trapwatch.web", "trapwatch.delivery"):
+        logging.getLogger(name).setLevel(logging.WARNING)
 
     def show(history: "History") -> None:
         for line in commentary.news(history):
             print(line, flush=True)
 
-    with tempfile.TemporaryDirectory(prefix="trapwatch-") as scratch:
-        run_demo(days, seed, state_dir or Path(scratch), stop, show)
-    print("\nThese spores were drawn. For real ones: trapwatch count FOLDER --um-per-px 0.6")
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trapwatch-")))
+        season = Demo(days, seed, state_dir or scratch, port, servers)
+        address = page and stack.enter_context(serving(season.config, season.clock.now))
+        if address:
+            print(f"Watch the season fill in at {address}\n")
+        print(
+            "A simulated trap, photographed hourly. Daily spores/m³, with 95% limits:\n", flush=True
+        )
+        season.run(stop, show)
+        print("\nThese spores were drawn. For real ones: trapwatch count FOLDER --um-per-px 0.6")
+        if address and not stop.is_set():
+            print(f"The page stays at {address} until Ctrl-C.", flush=True)
+            stop.wait()

@@ -155,7 +155,9 @@ def export(
 
 
 def schema(
-    topic: Annotated[str, typer.Argument(help="samples, alerts, health, active or receipts.")],
+    topic: Annotated[
+        str, typer.Argument(help="samples, alerts, scouting, health, active or receipts.")
+    ],
 ) -> None:
     """Print the JSON Schema of a topic's payload.
 

@@ -2,16 +2,17 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import date, tzinfo
+from datetime import date, datetime, time, timedelta, tzinfo
 
 from trapwatch.aerobiology.concentration import concentration
 from trapwatch.aerobiology.rules import present
-from trapwatch.aerobiology.samples import utc
+from trapwatch.aerobiology.samples import UNDATED, utc
 from trapwatch.config import Config
 from trapwatch.reports.periods import COMPLETE_COVERAGE, Period, periods
 from trapwatch.store.history import History
 
 Row = Sequence[object]
+SHAPES = ("sample", "hour", "day", "table", "summary")
 
 
 def _rounded(value: float | None) -> float | None:
@@ -98,14 +99,18 @@ def _summary(
 def export_rows(
     history: History, config: Config, shape: str, since: date | None, until: date | None
 ) -> Iterator[Row]:
-    """`shape` is sample, hour, day, table or summary. Given days make one season of the summary."""
+    """Given days make one season of the summary."""
     zone, species = config.node.zone, history.species()
     by = "day" if shape in ("table", "summary") else shape
-    chosen = (
-        period
-        for period in periods(history.samples(), by, config.timetable)
-        if (since or date.min) <= _local_date(period, zone) <= (until or date.max)
+    # From the last measurement before the first day, so that the days up to the next are rows.
+    before = history.last_measured(datetime.combine(since, time(), zone)) if since else None
+    first = [before - timedelta(8)] if before else []
+    dated = (sample for sample in history.samples(*first) if UNDATED not in sample.flags)
+    begun = itertools.takewhile(
+        lambda period: _local_date(period, zone) <= (until or date.max),
+        periods(dated, by, config.timetable),
     )
+    chosen = (period for period in begun if _local_date(period, zone) >= (since or date.min))
     if shape == "table":
         return _wide_table(chosen, species, config)
     if shape != "summary":

@@ -9,10 +9,12 @@ from pathlib import Path
 WriteRow = Callable[[Iterable[object]], None]
 
 
-def _inert(cell: object) -> object:
+def inert(row: Iterable[object]) -> list[object]:
     """Stop a spreadsheet from running text as a formula."""
-    formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if formula else cell
+    formula = ("=", "+", "-", "@", "\t", "\r")
+    return [
+        f"'{cell}" if isinstance(cell, str) and cell.startswith(formula) else cell for cell in row
+    ]
 
 
 @contextlib.contextmanager
@@ -26,4 +28,4 @@ def csv_rows(path: Path | None) -> Iterator[WriteRow]:
                 path.open("w", newline="", encoding="utf-8", errors="surrogateescape")
             )
         writer = csv.writer(file, lineterminator="\n")
-        yield lambda row: writer.writerow([_inert(cell) for cell in row])
+        yield lambda row: writer.writerow(inert(row))

@@ -1,0 +1,72 @@
+"""`trapwatch status`."""
+
+import textwrap
+import time
+from typing import TYPE_CHECKING
+
+import typer
+
+from trapwatch.cli.options import ConfigFile, Json
+from trapwatch.cli.output import print_table
+
+if TYPE_CHECKING:
+    from datetime import tzinfo
+
+    from trapwatch.reports.status import Status
+
+_EXIT_STATUS = {"ok": 0, "alert": 1, "attention": 2}
+
+
+def _show(status: "Status", zone: "tzinfo") -> None:
+    from trapwatch.aerobiology.concentration import plain
+
+    print(f"{status.node}: {status.headline}")
+    for sentence in [*status.problems, *(alert.message for alert in status.alerts)]:
+        print(textwrap.fill(sentence, 96, initial_indent="  ! ", subsequent_indent="    "))
+    rows = [
+        [
+            each.species + " (unvalidated)" * (not each.validated),
+            each.words,
+            None if each.level is None else "≥ " * status.lower_bound + plain(each.level),
+            f"{plain(each.low or 0)}–{plain(each.high)}" if each.high else None,
+            each.count,
+        ]
+        for each in status.levels
+    ]
+    if rows:
+        print_table(["last 24 h", "", status.unit, "95% limits", "counted"], rows, text_columns=2)
+    if status.not_counted:
+        print(f"Not counted until the model is trained on them: {', '.join(status.not_counted)}")
+    if health := status.health:
+        last = health.last_measured
+        print(f"Last sample: {f'{last.astimezone(zone):%d %b %H:%M}' if last else 'none yet'}")
+        print(f"Disk: {health.disk_free_mb:,} MB free")
+        if health.tape_spots_left is not None:
+            print(f"Tape: {health.tape_spots_left:,} spots left")
+        for name, destination in health.destinations.items():
+            print(f"Waiting for {name}: {destination.waiting:,}")
+
+
+def status(config: ConfigFile, as_json: Json = False) -> None:
+    """Show a node at a glance. Exits with 1 for a spore alert, and 2 if it needs attention.
+
+    \b
+    Example:
+      trapwatch status --config trapwatch.toml
+    """
+    from trapwatch.aerobiology.samples import utc
+    from trapwatch.config import Config, load
+    from trapwatch.reports.status import status_of
+    from trapwatch.store.database import DAEMON, open_to_read
+    from trapwatch.store.history import History
+    from trapwatch.store.turns import Lock
+
+    settings = load(config, Config)
+    with open_to_read(settings.node.state_dir) as database:
+        running = not Lock(settings.node.state_dir, DAEMON).is_free()
+        now = status_of(History(database), settings, utc(int(time.time())), running=running)
+    if as_json:
+        print(now.model_dump_json())
+    else:
+        _show(now, settings.node.zone)
+    raise typer.Exit(_EXIT_STATUS[now.state])

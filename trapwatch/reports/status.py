@@ -1,0 +1,135 @@
+"""A node at a glance, for its page and for `trapwatch status`."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from trapwatch.aerobiology.alerts import Alert, Part
+from trapwatch.aerobiology.concentration import concentration
+from trapwatch.aerobiology.health import Health
+from trapwatch.aerobiology.samples import EARLIEST
+from trapwatch.aerobiology.species import DISEASES
+from trapwatch.config import Config
+from trapwatch.store.history import History
+
+_DAY = timedelta(hours=24)
+_FEW = 3
+_REPORT_IS_LATE = timedelta(minutes=15)
+
+
+class Level(Part):
+    """One species over the last 24 hours. With no measurement, it has no figures."""
+
+    species: str
+    disease: str | None
+    words: str
+    alerting: bool
+    # It is watched, or it is clearly there.
+    prominent: bool
+    count: int | None = None
+    level: float | None = None
+    low: float | None = None
+    high: float | None = None
+    validated: bool = True
+
+
+class Status(Part):
+    """`attention` outranks `alert`: a node that is not well may be missing spores."""
+
+    node: str
+    time: datetime
+    state: Literal["ok", "alert", "attention"]
+    running: bool
+    problems: list[str]
+    alerts: list[Alert]
+    unit: str
+    lower_bound: bool
+    levels: list[Level]
+    not_counted: list[str]
+    health: Health | None
+
+    @property
+    def headline(self) -> str:
+        count = len(self.alerts)
+        spores = f"{count} spore alert{'s' * (count > 1)}" if count else ""
+        care = "needs attention" if self.problems else ""
+        text = ", and ".join(filter(None, [spores, care])) or "no alerts"
+        return text[0].upper() + text[1:]
+
+
+def alert_level(config: Config, species: str) -> float | None:
+    """In the node's unit, for a species that is watched."""
+    rules = config.alerts.species.get(species)
+    if rules is None or not rules.enabled:
+        return None
+    return config.watcher(species, rules, validated=True).rules.level_per_m3
+
+
+def in_order(species: list[str]) -> list[str]:
+    """Those that cause a known disease come first."""
+    return [name for name in DISEASES if name in species] + sorted({*species} - {*DISEASES})
+
+
+def _level(history: History, config: Config, species: str, now: datetime) -> dict[str, object]:
+    day = history.series(species, now - _DAY + timedelta(seconds=1), now)
+    limit = alert_level(config, species)
+    if not len(day):
+        return {"words": "Not measured", "prominent": limit is not None}
+    count = int(day.count.sum())
+    level, air = concentration(count, day.air_m3.sum()), day.air_m3.sum()
+    clearly = bool(level.low * air > day.expected_false.sum() and count >= _FEW)
+    words = "None found" if not count else "Traces" if not clearly else "Present"
+    if limit is not None and clearly:
+        words = (
+            "Above the alert level" if level.per_m3 >= limit else "Present, below the alert level"
+        )
+    figures = {"count": count, "level": level.per_m3, "low": level.low, "high": level.high}
+    return {"words": words, "prominent": clearly or limit is not None, **figures}
+
+
+def _problems(history: History, config: Config, now: datetime, *, running: bool) -> list[str]:
+    problems = [alert.message for alert in history.episodes().instrument.values()]
+    health = history.health()
+    if not running:
+        return ["trapwatch is not running, so nothing is being sampled.", *problems]
+    if now < EARLIEST:
+        return problems or ["The clock is not set. Samples are kept, and sent once it is."]
+    if health and now - health.time > _REPORT_IS_LATE + config.schedule.every:
+        since = health.time.astimezone(config.node.zone)
+        problems.append(f"Sampling has been paused or stuck since {since:%d %b %H:%M}.")
+    for name, destination in health.destinations.items() if health else ():
+        if destination.problem:
+            problems.append(f"Messages are being kept for {name}: {destination.problem}.")
+    return problems
+
+
+def status_of(history: History, config: Config, now: datetime, *, running: bool) -> Status:
+    alerts, problems = (
+        history.episodes().open_spores,
+        _problems(history, config, now, running=running),
+    )
+    species, latest = in_order(history.species()), history.latest_tallies()
+    levels = [
+        Level.model_validate(
+            {
+                "species": name,
+                "disease": DISEASES[name].name if name in DISEASES else None,
+                "alerting": any(alert.species == name for alert in alerts),
+                "validated": name not in latest or latest[name].validated,
+            }
+            | _level(history, config, name, now)
+        )
+        for name in species
+    ]
+    return Status(
+        node=config.node.id,
+        time=now,
+        state="attention" if problems else "alert" if alerts else "ok",
+        running=running,
+        problems=problems,
+        alerts=alerts,
+        unit="spores/cm²/day" if config.trap.passive else "spores/m³",
+        lower_bound=history.any_overloaded(now - _DAY),
+        levels=levels,
+        not_counted=[name for name in DISEASES if species and name not in species],
+        health=history.health(),
+    )

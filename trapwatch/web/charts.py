@@ -1,0 +1,89 @@
+"""What the page's charts draw: concentrations in buckets of local time, with gaps and alerts."""
+
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta, tzinfo
+from typing import Any
+
+import numpy as np
+
+from trapwatch.aerobiology.alerts import Alert
+from trapwatch.aerobiology.concentration import lower_limit, upper_limit
+from trapwatch.aerobiology.samples import utc
+from trapwatch.config import Config
+from trapwatch.reports.status import alert_level
+from trapwatch.store.history import History
+
+# The days shown, and the hours in a bucket.
+SPANS = {"day": (1, 1), "week": (7, 6), "season": (150, 24)}
+_LEAST_DAYS = 14
+
+
+@dataclass(frozen=True)
+class View:
+    """`edges_s` are the bounds of the buckets."""
+
+    span: str
+    edges_s: list[int]
+
+    @property
+    def start(self) -> datetime:
+        return utc(self.edges_s[0])
+
+    @property
+    def end(self) -> datetime:
+        return utc(self.edges_s[-1])
+
+
+def view_of(span: str, until: datetime, first: datetime | None, zone: tzinfo) -> View:
+    """A season that is still young is not drawn as five months of nothing."""
+    days, hours = SPANS[span]
+    if span == "season" and first:
+        days = min(days, max((until - first).days + 1, _LEAST_DAYS))
+    today, end_s = until.astimezone(zone).date(), until.timestamp()
+    edges = {
+        int(datetime.combine(today - timedelta(back), time(hour, fold=fold), zone).timestamp())
+        for back in range(-1, days + 2)
+        for hour in range(0, 24, hours)
+        for fold in (0, 1)
+    }
+    last = min(edge for edge in edges if edge >= end_s)
+    return View(span, sorted(edge for edge in edges if last - days * 86400 <= edge <= last))
+
+
+def _episodes(steps: list[Alert], view: View) -> list[list[int]]:
+    spans: dict[str, list[int]] = {}
+    for step in steps:
+        span = spans.setdefault(step.id, [int((step.since or step.time).timestamp()), 2**34])
+        if step.state == "cleared":
+            span[1] = int(step.time.timestamp())
+    return [span for span in spans.values() if span[0] <= view.edges_s[-1]]
+
+
+def chart(
+    history: History, config: Config, species: str, view: View, alerts: list[Alert]
+) -> dict[str, Any]:
+    """A bucket is Σ count / Σ air. One with no measurement is None, and never zero."""
+    series = history.series(species, view.start, view.end + timedelta(hours=1))
+    bucket = np.searchsorted(view.edges_s, series.end_s) - 1
+    shown = (bucket >= 0) & (bucket < len(view.edges_s) - 1)
+    count, air = (
+        np.bincount(bucket[shown], each[shown], len(view.edges_s) - 1)
+        for each in (series.count, series.air_m3)
+    )
+
+    def per_air(values: Any) -> list[float | None]:
+        pairs = zip(values.tolist(), air.tolist(), strict=True)
+        return [float(f"{value / volume:.4g}") if volume else None for value, volume in pairs]
+
+    limit = alert_level(config, species)
+    steps = [alert for alert in alerts if alert.species == species]
+    return {
+        "species": species,
+        "count": count.astype(int).tolist(),
+        "level": per_air(count),
+        "low": per_air(lower_limit(count)),
+        "high": per_air(upper_limit(count)),
+        "limit": limit,
+        "prominent": bool(limit or lower_limit(count.sum()) > series.expected_false[shown].sum()),
+        "episodes": _episodes(steps, view),
+    }

@@ -1,0 +1,51 @@
+"""Serves the page on threads of its own, for as long as a `with` block lasts."""
+
+import contextlib
+import logging
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+
+from waitress import wasyncore
+from waitress.server import create_server
+
+from trapwatch.config import Config
+from trapwatch.web.views import create_app
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def serving(config: Config, now: Callable[[], datetime]) -> Iterator[str | None]:
+    """Gives the page's address, or None if it cannot be had: that is no reason not to sample."""
+    web = config.web
+    family = socket.AF_INET6 if web.host.version == 6 else socket.AF_INET
+    try:
+        listener = socket.create_server((str(web.host), web.port), family=family)
+    except OSError as error:
+        log.warning("No page, as web.host and web.port cannot be had: %s", error.strerror)
+        yield None
+        return
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    channels: dict[int, Any] = {}
+    server: Any = create_server(
+        create_app(config, now),
+        channels,
+        sockets=[listener],
+        ident="trapwatch",
+        max_request_body_size=4096,
+        channel_timeout=30,
+        asyncore_loop_timeout=10,
+        asyncore_use_poll=True,
+    )
+    thread = threading.Thread(target=server.run, name="page", daemon=True)
+    thread.start()
+    try:
+        host = f"[{web.host}]" if web.host.version == 6 else web.host
+        yield f"http://{host}:{listener.getsockname()[1]}/"
+    finally:
+        server.task_dispatcher.shutdown(timeout=0.5)
+        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+        thread.join(1)
