@@ -64,9 +64,8 @@ def main():
     print("\n| | objects | P | R | AP50 |\n| --- | --- | --- | --- | --- |")
     for name, own in score(outcomes, classes, detector.thresholds).classes.items():
         if own.objects:
-            print(
-                f"| {name} | {own.objects} | {own.precision:.2f} | {own.recall:.2f} | {own.ap50:.3f} |"
-            )
+            figures = f"{own.precision or 0:.2f} | {own.recall:.2f} | {own.ap50:.3f}"
+            print(f"| {name} | {own.objects} | {figures} |")
     print()
     for name, some in {
         "diseased leaves": leaves,

@@ -3,13 +3,15 @@
 import json
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
 import tomli
 import typer
 
-from tests.making import sample
+from tests.making import blight, sample, save
+from tests.servers import eventually
 from trapwatch import config
 from trapwatch.aerobiology.rules import Rules
 from trapwatch.cli.main import app
@@ -64,7 +66,39 @@ def test_the_payload_and_the_sql_shown_work(database):
     assert [row[1:3] for row in database.query(query)] == [("exserohilum", 7)]
 
 
+def test_the_readmes_commands_run(tmp_path, cli, monkeypatch, spawn):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "frames" / "a.jpg", blight(2))
+    pages = [ROOT / "README.md", ROOT / "docs" / "watching.md"]
+    lines = [line for block in blocks("sh", pages) for line in block.splitlines()]
+    commands = [shlex.split(line)[1:] for line in lines if re.match("trapwatch (?!train)", line)]
+    assert [words[0] for words in commands] == ["count", "init", "doctor", "run", "status"]
+    for words in commands:
+        if words[0] == "run":
+            spawn(*words)
+        else:
+            eventually(lambda words=words: not cli(*words).returncode)
+
+
+def test_the_fleets_secrets_can_be_made_as_shown(tmp_path):
+    [block] = blocks("sh", [ROOT / "docs" / "fleet.md"])
+    script = block.replace("docker compose", "# ")
+    subprocess.run(
+        ["sh", "-ec", script], cwd=tmp_path, input=b"a\na\n", check=True, start_new_session=True
+    )
+    needed = set(re.findall(r"\$\{(\w+):", (ROOT / "config" / "compose.yaml").read_text()))
+    assert set(re.findall(r"(\w+)=\w{32}", (tmp_path / ".env").read_text())) == needed
+    assert re.findall(r"(?m)^\w+", (tmp_path / "secrets" / "passwords").read_text()) == [
+        "bridge",
+        "north",
+    ]
+    assert tomli.loads(*blocks("ini"))["inputs"]["mqtt_consumer"][0]["qos"] == 1
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else [""]
+            assert anchor in [h.lower().replace(" ", "-") for h in headings], (page.name, anchor)

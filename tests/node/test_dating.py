@@ -115,3 +115,10 @@ def test_slots_are_unique_and_rising_when_daylight_saving_changes(run, night):
         FastClock(start, start + 6 * HOUR), LIVE | {"node": {"timezone": "America/Chicago"}}
     )
     assert [s.slot.start for s in samples if s.scan.usable] == [start + h * HOUR for h in range(6)]
+
+
+def test_after_a_clock_that_was_years_ahead_gaps_are_recorded_again(run, monkeypatch):
+    monkeypatch.setattr(folder_intake, "_LOOK_EVERY_S", 600)
+    samples = run(Wrong(0, 8, lambda now: timedelta(3000) * (2 < now < 3)), {})
+    assert {JULY + 5 * HOUR, JULY + 6 * HOUR} <= {each.slot.start for each in samples}
+    assert [step for step in run.troubles if "clock" in step][-1] == ("cleared", "clock")

@@ -1,5 +1,6 @@
 """From a count to spores per cubic metre."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,8 +32,13 @@ def upper_limit(count: ArrayLike) -> NDArray[Any]:
     return np.asarray(gammaincinv(np.add(count, 1), 0.975))
 
 
+@functools.lru_cache(maxsize=4096)
+def _limits(count: float) -> tuple[float, float]:
+    return float(lower_limit(count)), float(upper_limit(count))
+
+
 def concentration(count: float, air_m3: float) -> Concentration:
-    low, high = float(lower_limit(count)), float(upper_limit(count))
+    low, high = _limits(count)
     return Concentration(count / air_m3, low / air_m3, high / air_m3)
 
 

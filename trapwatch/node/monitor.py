@@ -46,7 +46,7 @@ class Monitor:
             now=now,
             lag=self._config.lag,
             timetable=self._config.timetable,
-            latest_scans=self._history.latest_scans(3),
+            latest_scans=self._history.latest_scans(3, now),
             measured_at=max(measured_at or began, began),
             recorded_until=recorded_until,
             disk_free_mb=shutil.disk_usage(node.state_dir).free // 10**6,

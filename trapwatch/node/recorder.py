@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 # After a longer absence, such as a winter, the older slots make one gap.
 _MOST_GAPS = 2000
+_FAR_AHEAD = timedelta(days=8)
 _BEHIND_AN_ALERT = timedelta(hours=24)
 
 
@@ -83,6 +84,9 @@ class Recorder:
 
     def record_gaps(self, until: datetime, now: datetime) -> None:
         start = self.recorded_until(now)
+        if start - now > _FAR_AHEAD:
+            # The clock has been years out, and waiting to catch up would hide every gap.
+            self._db.remember("recorded_until", until.isoformat())
         if start >= until:
             return
         with self._db.transaction():

@@ -45,9 +45,9 @@ def _long_table(spans: Iterable[Period], species: Sequence[str], config: Config)
             total, coverage = period.totals[name], period.coverage(name)
             figures: list[object] = [None] * 7
             if total.examined:
-                level = concentration(total.tally.count, total.examined)
+                level = concentration(total.count, total.examined)
                 measures = map(_rounded, (total.examined, level.per_m3, level.low, level.high))
-                figures = [total.tally.count, *measures, total.lower_bound, total.tally.validated]
+                figures = [total.count, *measures, total.lower_bound, total.validated]
             yield *times, hours, name, round(coverage, 4), coverage >= COMPLETE_COVERAGE, *figures
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta, timezone, tzinfo
 from functools import cached_property
 
-from trapwatch.aerobiology.samples import Sample, Slot, Tally
+from trapwatch.aerobiology.samples import Sample, Slot
 from trapwatch.aerobiology.windows import Timetable
 from trapwatch.errors import InputError
 
@@ -18,7 +18,8 @@ COMPLETE_COVERAGE = 0.75
 class Total:
     """One species over one period."""
 
-    tally: Tally = field(default_factory=lambda: Tally(0))
+    count: int = 0
+    validated: bool = True
     examined: float = 0.0
     sampled_s: float = 0.0
     lower_bound: bool = False
@@ -31,12 +32,15 @@ class Period:
     totals: defaultdict[str, Total] = field(default_factory=lambda: defaultdict(Total))
 
     def add(self, sample: Sample) -> None:
+        examined, seconds = sample.examined or 0.0, sample.exposure.seconds
+        overloaded = bool(sample.scan.overloaded)
         for species, tally in sample.scan.tallies.items():
             total = self.totals[species]
-            total.tally += tally
-            total.examined += sample.examined or 0.0
-            total.lower_bound |= bool(sample.scan.overloaded)
-            total.sampled_s += sample.exposure.seconds
+            total.count += tally.count
+            total.validated &= tally.validated
+            total.examined += examined
+            total.lower_bound |= overloaded
+            total.sampled_s += seconds
 
     def coverage(self, species: str) -> float:
         """The share of the period's scheduled time that was sampled."""
@@ -49,7 +53,7 @@ class Period:
     def complete_mean(self, species: str) -> float | None:
         total = self.totals[species]
         complete = self.coverage(species) >= COMPLETE_COVERAGE
-        return total.tally.count / total.examined if complete else None
+        return total.count / total.examined if complete else None
 
 
 def _holding(moment: datetime, by: str, zone: tzinfo) -> Slot:

@@ -56,12 +56,16 @@ class Status(Part):
         return text[0].upper() + text[1:]
 
 
+def is_watched(config: Config, species: str) -> bool:
+    return species in config.alerts.species and config.alerts.species[species].enabled
+
+
 def alert_level(config: Config, species: str) -> float | None:
-    """In the node's unit, for a species that is watched."""
-    rules = config.alerts.species.get(species)
-    if rules is None or not rules.enabled:
+    """In the node's unit. A passive slide may have none."""
+    if not is_watched(config, species):
         return None
-    return config.watcher(species, rules, validated=True).rules.level_per_m3
+    rules = config.alerts.species[species]
+    return rules.level_per_cm2_day if config.trap.passive else rules.level_per_m3
 
 
 def in_order(species: list[str]) -> list[str]:
@@ -71,9 +75,9 @@ def in_order(species: list[str]) -> list[str]:
 
 def _level(history: History, config: Config, species: str, now: datetime) -> dict[str, object]:
     day = history.series(species, now - _DAY + timedelta(seconds=1), now)
-    limit = alert_level(config, species)
+    limit, watched = alert_level(config, species), is_watched(config, species)
     if not len(day):
-        return {"words": "Not measured", "prominent": limit is not None}
+        return {"words": "Not measured", "prominent": watched}
     count = int(day.count.sum())
     level, air = concentration(count, day.air_m3.sum()), day.air_m3.sum()
     clearly = bool(level.low * air > day.expected_false.sum() and count >= _FEW)
@@ -83,7 +87,7 @@ def _level(history: History, config: Config, species: str, now: datetime) -> dic
             "Above the alert level" if level.per_m3 >= limit else "Present, below the alert level"
         )
     figures = {"count": count, "level": level.per_m3, "low": level.low, "high": level.high}
-    return {"words": words, "prominent": clearly or limit is not None, **figures}
+    return {"words": words, "prominent": clearly or watched, **figures}
 
 
 def _problems(history: History, config: Config, now: datetime, *, running: bool) -> list[str]:

@@ -180,12 +180,13 @@ class History:
             samples.append(Sample(node, slot, exposure, scan, reason, revision, (*flags.split(),)))
         return samples
 
-    def latest_scans(self, count: int) -> list[Scan]:
+    def latest_scans(self, count: int, until: datetime) -> list[Scan]:
         """Of the last samples that had any frame, newest first."""
         rows = self._db.query(
-            "SELECT start_s FROM (SELECT * FROM samples ORDER BY start_s DESC LIMIT 2000)"
+            "SELECT start_s FROM"
+            " (SELECT * FROM samples WHERE start_s <= ? ORDER BY start_s DESC LIMIT 2000)"
             " WHERE usable OR rejected != '{}' LIMIT ?",
-            count,
+            *(_s(until), count),
         )
         return [self._samples_from(start_s, 1)[0].scan for (start_s,) in rows]
 

@@ -10,7 +10,7 @@ from trapwatch.aerobiology.alerts import Alert
 from trapwatch.aerobiology.concentration import lower_limit, upper_limit
 from trapwatch.aerobiology.samples import utc
 from trapwatch.config import Config
-from trapwatch.reports.status import alert_level
+from trapwatch.reports.status import alert_level, is_watched
 from trapwatch.store.history import History
 
 # The days shown, and the hours in a bucket.
@@ -75,7 +75,7 @@ def chart(
         pairs = zip(values.tolist(), air.tolist(), strict=True)
         return [float(f"{value / volume:.4g}") if volume else None for value, volume in pairs]
 
-    limit = alert_level(config, species)
+    clearly_there = bool(lower_limit(count.sum()) > max(series.expected_false[shown].sum(), 1))
     steps = [alert for alert in alerts if alert.species == species]
     return {
         "species": species,
@@ -83,7 +83,7 @@ def chart(
         "level": per_air(count),
         "low": per_air(lower_limit(count)),
         "high": per_air(upper_limit(count)),
-        "limit": limit,
-        "prominent": bool(limit or lower_limit(count.sum()) > series.expected_false[shown].sum()),
+        "limit": alert_level(config, species),
+        "prominent": clearly_there or is_watched(config, species),
         "episodes": _episodes(steps, view),
     }
