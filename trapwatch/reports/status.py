@@ -9,7 +9,7 @@ from trapwatch.aerobiology.health import Health
 from trapwatch.aerobiology.samples import EARLIEST
 from trapwatch.aerobiology.species import DISEASES
 from trapwatch.config import Config
-from trapwatch.store.history import History
+from trapwatch.store.browsing import Browsing
 
 _DAY = timedelta(hours=24)
 _FEW = 3
@@ -73,7 +73,7 @@ def in_order(species: list[str]) -> list[str]:
     return [name for name in DISEASES if name in species] + sorted({*species} - {*DISEASES})
 
 
-def _level(history: History, config: Config, species: str, now: datetime) -> dict[str, object]:
+def _level(history: Browsing, config: Config, species: str, now: datetime) -> dict[str, object]:
     day = history.series(species, now - _DAY + timedelta(seconds=1), now)
     limit, watched = alert_level(config, species), is_watched(config, species)
     if not len(day):
@@ -90,7 +90,7 @@ def _level(history: History, config: Config, species: str, now: datetime) -> dic
     return {"words": words, "prominent": clearly or watched, **figures}
 
 
-def _problems(history: History, config: Config, now: datetime, *, running: bool) -> list[str]:
+def _problems(history: Browsing, config: Config, now: datetime, *, running: bool) -> list[str]:
     problems = [alert.message for alert in history.episodes().instrument.values()]
     health = history.health()
     if not running:
@@ -106,7 +106,7 @@ def _problems(history: History, config: Config, now: datetime, *, running: bool)
     return problems
 
 
-def status_of(history: History, config: Config, now: datetime, *, running: bool) -> Status:
+def status_of(history: Browsing, config: Config, now: datetime, *, running: bool) -> Status:
     alerts, problems = (
         history.episodes().open_spores,
         _problems(history, config, now, running=running),

@@ -55,7 +55,7 @@ class Database:
     def changed_elsewhere(self) -> bool:
         """Whether another process has written since the last call."""
         seen, [(self._data_version,)] = self._data_version, self.query("PRAGMA data_version")
-        return seen != self._data_version
+        return bool(seen != self._data_version)
 
     def copy_to(self, path: Path) -> None:
         partial = path.with_name(f".{path.name}")

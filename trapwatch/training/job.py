@@ -43,6 +43,7 @@ class Job(BaseModel):
                 "subject": self.preset.subject,
                 "um_per_px": self.um_per_px,
                 "input_px": None if self.um_per_px else self.preset.side_px,
+                "mirrored": self.design.arch == "leaf" and self.preset.subject == "leaves",
                 "strides": strides,
             }
         )

@@ -88,11 +88,15 @@ class Design(_Part):
 
 
 class Geometry(_Part):
-    """Frames are rescaled to `um_per_px`, or else until their longer side is `input_px`."""
+    """Frames are rescaled to `um_per_px`, or else until their longer side is `input_px`.
+
+    With `mirrored`, the answers for a picture's mirror images are averaged.
+    """
 
     subject: Subject = "spores"
     um_per_px: float | None = Field(default=None, gt=0)
     input_px: int | None = Field(default=None, ge=32, le=1536)
+    mirrored: bool = False
     strides: tuple[Literal[4, 8, 16, 32], ...]
 
     @model_validator(mode="after")

@@ -12,6 +12,7 @@ from trapwatch.vision import boxes
 from trapwatch.vision.card import Geometry
 from trapwatch.vision.detections import Detections, Floats, area
 from trapwatch.vision.images import MAX_MEGAPIXELS, Frame
+from trapwatch.vision.mirrors import mirrored
 from trapwatch.vision.prepare import BACKGROUND_LEVEL, level_background, resize, scaled_size
 from trapwatch.vision.tiling import detect_tiled
 
@@ -64,6 +65,9 @@ class Finder:
         padded = cv2.copyMakeBorder(
             tile, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT, value=grey
         )
-        class_logits, side_logits = self.runtime(np.asarray(padded, np.uint8))
-        anchors = _anchor_grid(padded.shape[0], padded.shape[1], self.geometry.strides)
+        tile, strides = np.asarray(padded, np.uint8), self.geometry.strides
+        class_logits, side_logits = (
+            mirrored(self.runtime, tile, strides) if self.geometry.mirrored else self.runtime(tile)
+        )
+        anchors = _anchor_grid(tile.shape[0], tile.shape[1], strides)
         return boxes.merge(boxes.decode(class_logits, side_logits, anchors, min_score))
