@@ -50,7 +50,7 @@ _PRESETS = [
         batch=8,
         lr=0.003,
         weight_decay=0.1,
-        augment={"mosaic": 0.15, "scale": 0.25, "translate": 0.08, "flipud": 0.5, "hsv_s": 0.45},
+        augment={"mosaic": 0.2, "mixup": 0.25, "scale": 0.3, "flipud": 0.5, "hsv_s": 0.45},
     ),
     Preset(
         name="spm-paper",
