@@ -19,7 +19,7 @@ MAX_FILE_BYTES = 2_000_000_000
 # The limit above replaces Pillow's own, and an unreadable file gets our one message.
 Image.MAX_IMAGE_PIXELS = None
 warnings.filterwarnings("ignore", module=r"PIL\.")
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # JetPack's OpenCV 4.8 has it on cv2 itself
 
 
 def read_frame(path: Path) -> Frame:
