@@ -12,7 +12,7 @@ from trapwatch.config import Config, load
 from trapwatch.devices.camera import OpenCvCamera
 from trapwatch.devices.simulator.instrument import SimulatedCamera, SimulatedTrap
 from trapwatch.devices.simulator.season import Season
-from trapwatch.node import daemon, rig
+from trapwatch.node import daemon, rig, session
 from trapwatch.node.clock import FastClock
 from trapwatch.node.rig_intake import RigIntake
 from trapwatch.store.database import open_to_read
@@ -29,8 +29,8 @@ def tape(offset=1, spots=1000):
 def bench(tmp_path, monkeypatch):
     """One instrument, which outlives the daemon's runs. `events` says what happens when."""
     bench = SimpleNamespace(trap=None, clock=None)
-    monkeypatch.setattr(daemon, "start_afresh", lambda *_, **__: None)
-    monkeypatch.setattr(daemon, "simulator", lambda *_: contextlib.nullcontext(bench.trap))
+    monkeypatch.setattr(session, "start_afresh", lambda *_, **__: None)
+    monkeypatch.setattr(session, "simulator", lambda *_: contextlib.nullcontext(bench.trap))
 
     def run(first_hour, last_hour, events=None, **sections):
         sections = sections | {"camera": SMALL, "trap": {"fields": 3} | sections.get("trap", {})}

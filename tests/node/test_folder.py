@@ -193,7 +193,7 @@ def test_a_config_that_cannot_work_is_refused_at_the_start(run, photo, sections,
 def test_an_accumulating_passive_slide_reports_arrivals_per_cm2_and_day(run, tmp_path, cli):
     passive = {"trap": {"mode": "accumulating", "passive": True, "flow_l_per_min": None}}
     for hour, spores in {1: 2, 2: 5, 3: 5, 6: 8, 7: 8}.items():
-        frame = cv2.add(blight(spores), (hour,) * 3)
+        frame = cv2.add(blight(spores), (hour,) * 4)
         save(tmp_path / "frames" / f"{JULY + hour * HOUR:%Y%m%dT%H%M%SZ}.png", frame)
         record = run(hour, **passive)
     baseline, *samples = record.samples

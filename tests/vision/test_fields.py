@@ -10,7 +10,7 @@ from trapwatch.vision.quality import inspect
 
 SPOILT = {
     "dark": lambda frame: frame // 12,
-    "blown_out": lambda frame: cv2.multiply(frame, (2.5,) * 3),
+    "blown_out": lambda frame: cv2.multiply(frame, (2.5,) * 4),
     "out_of_focus": lambda frame: cv2.GaussianBlur(frame, (0, 0), 7),
     "fogged": lambda frame: (frame * 0.12 + 170).astype(np.uint8),
 }

@@ -117,11 +117,10 @@ def train(
         raise InputError(f"give --um-per-px once, or {len(data)} times: once for each DATA")
     names = parse_renames(renames)
     with _train_extra():
-        from trapwatch.training.datasets import open_sets
-
-        sets = open_sets(data, scales, names)
         from trapwatch.training import planning
         from trapwatch.training import train as training
+        from trapwatch.training.datasets import open_sets
+    sets = open_sets(data, scales, names)
     options = planning.Options(
         start_from=start_from,
         preset=preset,

@@ -39,8 +39,13 @@ def decode_frame(data: bytes, path: Path) -> Frame:
     """Decode a whole image file, or raise `InputError`; a cut-off file is never half read."""
     damaged = InputError(f"{path}: cut off, damaged, or not a JPEG, PNG, BMP or TIFF picture")
     try:
-        with Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "BMP", "TIFF")) as header:
+        with Image.open(file := io.BytesIO(data), formats=("JPEG", "PNG", "BMP", "TIFF")) as header:
             width, height = header.size
+            # JetPack's OpenCV would fill the rest of a cut-off JPEG with grey.
+            if header.format in ("JPEG", "MPO") and data.find(b"\xff\xd9", file.tell()) < 0:
+                raise damaged
+            if header.format == "BMP" and len(data) < int.from_bytes(data[2:6], "little"):
+                raise damaged
             pages = getattr(header, "n_frames", 1) if header.format == "TIFF" else 1
             header.verify()
     except (OSError, SyntaxError, ValueError, TypeError, EOFError) as error:
