@@ -27,7 +27,7 @@ from trapwatch.devices.layout import fields_mm
 from trapwatch.devices.simulator import drawing
 from trapwatch.devices.simulator.instrument import SimulatedCamera, SimulatedTrap
 from trapwatch.devices.simulator.sprites import bounds, rotation
-from trapwatch.node import daemon
+from trapwatch.node import daemon, session
 from trapwatch.node.alerting import Alerting, watchers_of
 from trapwatch.node.clock import FastClock
 from trapwatch.node.intake import Finding
@@ -109,7 +109,7 @@ def model(_, hours=400):
     with tempfile.TemporaryDirectory() as state_dir:
         config, clock = simulated(state_dir), FastClock(START, START + hours * HOUR)
         trap = SimulatedTrap(config.trap, SteadyAir(), clock.now)
-        daemon.simulator = lambda *_: contextlib.nullcontext(trap)
+        session.simulator = lambda *_: contextlib.nullcontext(trap)
         daemon.run(config, clock, threading.Event())
         with open_to_read(Path(state_dir)) as database:
             samples = list(History(database).samples())

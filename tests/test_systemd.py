@@ -103,3 +103,27 @@ def test_only_a_bad_config_stops_the_restarts(tmp_path):
     assert subprocess.run([*TRAPWATCH, "run", "--config", misspelt]).returncode == 2
     unmounted = write_config(tmp_path, camera={"source": "share"})
     assert subprocess.run([*TRAPWATCH, "run", "--config", unmounted]).returncode == 75
+
+
+def test_on_a_jetson_the_installer_keeps_the_systems_torch_and_opencv_and_any_config(tmp_path):
+    """With a stand-in for Python and pip that notes what it is asked."""
+    stand_in = tmp_path / "python"
+    stand_in.write_text(
+        f'#!/bin/sh\necho "$@" >> {tmp_path}/asked\n'
+        'case "$*" in "-m venv"*) mkdir -p "$4/bin"; cp "$0" "$4/bin/pip";;\n'
+        "list*) printf 'torch==2.5.0a0+nv\\ntorchvision==0.20.0\\n';; esac\n"
+    )
+    stand_in.chmod(0o755)
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc" / "nv_tegra_release").touch()
+    environment = os.environ | {"DESTDIR": str(tmp_path), "PYTHON": str(stand_in)}
+    config = tmp_path / "etc" / "trapwatch" / "node.toml"
+    subprocess.run([UNITS[0].with_name("install.sh")], env=environment, check=True)
+    config.write_text("# mine")
+    subprocess.run([UNITS[0].with_name("install.sh")], env=environment, check=True)
+    assert config.read_text() == "# mine"
+    assert config.with_name("secrets.toml").stat().st_mode & 0o077 == 0
+    pins = (tmp_path / "opt" / "trapwatch" / "constraints.txt").read_text().splitlines()
+    assert {"numpy<2", "torch==2.5.0a0+nv"} <= {*pins}
+    asked = (tmp_path / "asked").read_text()
+    assert re.search(r"(?s)--system-site.*--constraint.*\[gpu\].*uninstall.*opencv", asked)

@@ -10,6 +10,7 @@ import pytest
 from tests.servers import free_port
 from tests.stream import Stream
 from trapwatch import config
+from trapwatch.devices import camera as camera_module
 from trapwatch.devices.camera import CameraFault, OpenCvCamera, hold_settings
 
 
@@ -82,3 +83,17 @@ def test_controls_are_set_by_hand_and_read_back():
     capture.get = lambda key: min(held[key], 2800)
     with pytest.raises(CameraFault, match="white_balance_k = 4600 as 2800"):
         hold_settings(capture, settings)
+
+
+def test_a_camera_that_comes_back_under_another_number_is_found(tmp_path, monkeypatch):
+    opened = []
+    capture = SimpleNamespace(isOpened=lambda: True)
+    monkeypatch.setattr(
+        camera_module.cv2, "VideoCapture", lambda path, _: opened.append(path) or capture
+    )
+    by_id = tmp_path / "usb-camera"
+    for device in ("video0", "video1"):
+        by_id.unlink(missing_ok=True)
+        by_id.symlink_to(tmp_path / device)
+        camera_module._open(config.Camera(source=str(by_id), um_per_px=1))
+    assert opened == [str(tmp_path / "video0"), str(tmp_path / "video1")]

@@ -55,7 +55,9 @@ def train(
         list[float] | None,
         typer.Option(help=f"{SCALE_HELP} One for each DATA; none for photos of leaves."),
     ] = None,
-    minutes: Annotated[float | None, typer.Option(help="The time budget; 60 if unset.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="The time budget; 60 for spores if unset.")
+    ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="A budget of steps instead.")] = None,
     start_from: Annotated[
         str | None, typer.Option("--from", help="A model to start from, `default` or `leaves`.")

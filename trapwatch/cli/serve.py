@@ -115,7 +115,7 @@ def demo(
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trapwatch-")))
         season = Demo(days, seed, state_dir or scratch, port, servers)
-        address = page and stack.enter_context(serving(season.config, season.clock.now))
+        address = page and stack.enter_context(serving(season.config, season.now))
         if address:
             print(f"Watch the season fill in at {address}\n")
         print(

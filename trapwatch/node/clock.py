@@ -56,10 +56,9 @@ class FastClock:
         return self._now
 
     def sleep_until(self, moment: datetime, stop: threading.Event) -> None:
+        self._now = moment
         if moment > self._end:
             stop.set()
-        else:
-            self._now = moment
 
 
 class Slots:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from trapwatch.aerobiology.samples import EARLIEST, utc
@@ -38,17 +38,20 @@ class Demo:
             }
         )
         start = max(utc(time.time() // 86400 * 86400) - timedelta(days), EARLIEST)
-        self.clock = FastClock(start, start + timedelta(days))
-        self._season = Season(start, seed)
+        self._end = start + timedelta(days)
+        self._clock, self._season = FastClock(start, self._end), Season(start, seed)
+
+    def now(self) -> datetime:
+        return min(self._clock.now(), self._end)
 
     def run(self, stop: threading.Event, after_cycle: Callable[[History], None]) -> None:
         """It leaves `stop` as it is when the season ends."""
         ended = threading.Event()
 
         def each_hour(history: History) -> None:
-            history.add_weather(self._season.weather(self.clock.now()))
+            history.add_weather(self._season.weather(self.now()))
             after_cycle(history)
             if stop.is_set():
                 ended.set()
 
-        daemon.run(self.config, self.clock, ended, each_hour)
+        daemon.run(self.config, self._clock, ended, each_hour)

@@ -121,8 +121,13 @@ def plan(sets: list[LabelledSet], renames: dict[str, str], options: Options, out
     if options.minutes and options.steps:
         raise InputError("give --minutes or --steps, not both")
     steps = options.steps
-    if preset.epochs and not (steps or options.minutes):
-        steps = preset.epochs * math.ceil(len(frames) / preset.batch)
+    if not (steps or options.minutes):
+        batches = math.ceil(len(frames) / preset.batch)
+        if preset.epochs:
+            steps = preset.epochs * batches
+        elif preset.subject == "leaves":
+            # Much longer, and it learns a few hundred photos by heart, wrong labels and all.
+            steps = max(10 * batches, 1000)
     # Only crops are mixed with drawn spores, which teach rust and smut and rehearse the rest.
     crops = preset.augment is None
     inherited = parent.classes if parent else {}
