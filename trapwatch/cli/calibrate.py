@@ -13,7 +13,7 @@ from trapwatch.cli.setup import instrument_of
 from trapwatch.errors import InputError
 
 app = typer.Typer(
-    help="Measure µm/px, focus the microscope, or measure false positives on blank tape.",
+    help="Measure µm/px, focus, or count blank tape.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )

@@ -90,7 +90,7 @@ def demo(
         Path | None, typer.Option(help="Also send to the [mqtt] and [influxdb] of this config.")
     ] = None,
 ) -> None:
-    """Run the real daemon and model on a simulated trap, a day every few seconds.
+    """Run the real daemon on a simulated trap. A day takes a few seconds.
 
     \b
     Examples:

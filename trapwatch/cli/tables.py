@@ -42,7 +42,7 @@ def backtest(
     plot: Annotated[Path | None, typer.Option(help="Also draw a .png, .svg or .pdf.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Run the alert rules over past seasons, from a table or from a node's history.
+    """Run the alert rules over past seasons. They come from a table or a node's history.
 
     \b
     Examples:

@@ -51,7 +51,9 @@ class Detector:
         folder = model_folder(model)
         self.card: Card = read_card(folder)
         if self.card.subject != subject:
-            raise InputError(f"{model} is a model of {self.card.subject}, and this needs {subject}")
+            raise InputError(
+                f"model {model}: a model of {self.card.subject}, where one of {subject} is needed"
+            )
         self.classes = list(self.card.classes)
         try:
             network = (folder / NETWORK_FILE).read_bytes()
