@@ -36,7 +36,7 @@ class Slot:
         return Slot(self.start + by, self.end + by)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Tally:
     """One species in a scan. `expected_false` is how many of them the detector's errors explain."""
 

@@ -1,6 +1,7 @@
 """`trapwatch run`, `bridge` and `demo`: the commands that keep running."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -74,6 +75,9 @@ def bridge(config: ConfigFile) -> None:
 
     _log_to_stderr()
     settings, watchdog = load(config, BridgeConfig), Watchdog()
+    # A batch is a hundred thousand small objects, and looking them over took a third of the time.
+    gc.freeze()
+    gc.set_threshold(500_000)
     watchdog.tell("READY=1")
     Bridge(settings, stop, watchdog.feed).run()
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import date, datetime, time, tzinfo
 
 from trapwatch.aerobiology.concentration import concentration
 from trapwatch.aerobiology.rules import present
@@ -104,7 +104,7 @@ def export_rows(
     by = "day" if shape in ("table", "summary") else shape
     # From the last measurement before the first day, so that the days up to the next are rows.
     before = history.last_measured(datetime.combine(since, time(), zone)) if since else None
-    first = [before - timedelta(8)] if before else []
+    first = [utc(history.neighbours(before)[0] or 0)] if before else []
     dated = (sample for sample in history.samples(*first) if UNDATED not in sample.flags)
     begun = itertools.takewhile(
         lambda period: _local_date(period, zone) <= (until or date.max),
