@@ -229,7 +229,8 @@ def boot_in_1970(stand, _rng, _short):
     stand.await_samples(3)
     result, samples = stand.audit(), stand.record()[0]
     assert sum("dated_later" in s.flags and s.scan.usable for s in samples) >= undated
-    assert began <= samples[0].slot.start <= samples[-1].slot.end <= utc(time.time())
+    # They are dated to within a slot, by a clock that counts whole seconds.
+    assert began - timedelta(seconds=3) <= samples[0].slot.start <= samples[-1].slot.end <= utc(time.time())
     return f"{undated} samples were dated later; {result}"
 
 
