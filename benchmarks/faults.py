@@ -230,7 +230,12 @@ def boot_in_1970(stand, _rng, _short):
     result, samples = stand.audit(), stand.record()[0]
     assert sum("dated_later" in s.flags and s.scan.usable for s in samples) >= undated
     # They are dated to within a slot, by a clock that counts whole seconds.
-    assert began - timedelta(seconds=3) <= samples[0].slot.start <= samples[-1].slot.end <= utc(time.time())
+    assert (
+        began - timedelta(seconds=3)
+        <= samples[0].slot.start
+        <= samples[-1].slot.end
+        <= utc(time.time())
+    )
     return f"{undated} samples were dated later; {result}"
 
 

@@ -58,6 +58,12 @@ class LabelledSet:
             )
         raise InputError(f"{self.path}: has no {split} split; choose {', '.join(self.splits)}, all")
 
+    @property
+    def is_of_spores(self) -> bool:
+        """It has a scale, or else the name of a spore, whose scale was forgotten."""
+        known = read_card(model_folder("default")).classes
+        return bool(self.um_per_px or known.keys() & self.classes)
+
     def objects(self, split: str) -> Counter[str]:
         return Counter(name for frame in self.splits.get(split, []) for name in frame.names)
 

@@ -13,8 +13,7 @@ from trapwatch.vision.detector import Detector
 
 def detector_for(data: LabelledSet, model: str | None) -> Detector:
     """The model that was named, or else the shipped one that suits the data."""
-    spores = data.um_per_px or read_card(model_folder("default")).classes.keys() & data.classes
-    model = model or ("default" if spores else "leaves")
+    model = model or ("default" if data.is_of_spores else "leaves")
     card = read_card(model_folder(model))
     if card.um_per_px and not data.um_per_px:
         raise InputError("spores need --um-per-px: the micrometres that one pixel covers")

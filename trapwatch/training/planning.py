@@ -71,8 +71,7 @@ def _preset(options: Options, parent: Card | None, sets: list[LabelledSet]) -> P
     name = options.preset or ("spores" if scaled else "leaves")
     preset = PRESETS[_choice("--preset", name, list(PRESETS))]
     subjects = {preset.subject, *([parent.subject] if parent else [])}
-    known_spores = read_card(model_folder("default")).classes.keys() & sets[0].classes
-    if not scaled and ("spores" in subjects or known_spores):
+    if not scaled and ("spores" in subjects or sets[0].is_of_spores):
         raise InputError("spores need --um-per-px: the micrometres that one pixel covers")
     if scaled and "leaves" in subjects:
         raise InputError("photos of leaves have no scale; leave out --um-per-px")

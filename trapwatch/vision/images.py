@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from trapwatch.errors import InputError
 
@@ -24,6 +24,16 @@ getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # JetPack's OpenCV 4.8 has it
 
 def read_frame(path: Path) -> Frame:
     return decode_frame(read_file(path), path)
+
+
+def shown_size(path: Path) -> tuple[int, int]:
+    """The width and height of the frame that the file gives, without decoding it."""
+    try:
+        with Image.open(path) as header:
+            turned = header.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            return (header.height, header.width) if turned else header.size
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"{path}: damaged, or not a picture") from error
 
 
 def read_file(path: Path) -> bytes:

@@ -10,7 +10,6 @@ from typing import Any
 
 from flask import Flask, Response, abort, redirect, render_template, request, send_from_directory
 from flask.typing import ResponseReturnValue
-from PIL import Image
 from werkzeug.exceptions import HTTPException
 
 from trapwatch.aerobiology.concentration import concentration, plain
@@ -25,6 +24,7 @@ from trapwatch.store import latest_frame
 from trapwatch.store.browsing import Browsing
 from trapwatch.store.database import FILE, Database, open_file
 from trapwatch.store.evidence import Evidence
+from trapwatch.vision.images import shown_size
 from trapwatch.web import charts
 from trapwatch.web.guard import guard
 
@@ -129,9 +129,8 @@ class _Views:
         by_frame = {file.name: [c for c in crops if c.frame == file.name] for file in files}
         files.sort(key=lambda file: -len(by_frame[file.name]))
         for file in files[page * _FRAMES_A_PAGE :][:_FRAMES_A_PAGE]:
-            with contextlib.suppress(OSError), Image.open(file) as header:
-                turned = header.getexif().get(274) in (5, 6, 7, 8)
-                size = header.size[::-1] if turned else header.size
+            with contextlib.suppress(InputError):
+                size = shown_size(file)
                 bar = _scale_bar(size[0] * um_per_px)
                 frames.append(
                     {"name": file.name, "size": size, "bar": bar, "boxes": by_frame[file.name]}

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
-from PIL import ExifTags, Image
 from pydantic import BaseModel, ValidationError
 
 from trapwatch.errors import InputError, explain
 from trapwatch.image_files import SUFFIXES, images_under
+from trapwatch.vision.images import shown_size
 
 MAX_FILE_BYTES = 1_000_000_000
 SPLITS = ("train", "val", "test")
@@ -107,7 +107,7 @@ class Pictures:
         rank, image = found[-1]
         if len(found) > 1 and found[-2][0] == rank:
             raise InputError(f"{source}: could mean {found[-2][1]} or {image}; rename one")
-        actual = _shown_size(image)
+        actual = shown_size(image)
         width, height = size if min(size) > 0 else actual
         if abs(width / height * actual[1] / actual[0] - 1) > 0.02:
             notes.append(
@@ -120,12 +120,3 @@ class Pictures:
             for name, (left, top, right, bottom) in objects
         ]
         self._labels.entries.append(Entry(image, source, split, shares))
-
-
-def _shown_size(image: Path) -> tuple[int, int]:
-    try:
-        with Image.open(image) as header:
-            turned = header.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            return (header.height, header.width) if turned else header.size
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InputError(f"{image}: damaged, or not a picture") from error
