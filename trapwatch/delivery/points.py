@@ -94,7 +94,7 @@ def _sample(sample: SampleMessage, node: str) -> list[str]:
             model=sample.model,
         )
     ]
-    # These are most of a bridge's work, and the client's `Point` takes five times as long.
+    # A sample has one of these for each species, so they are written without a `Point` each.
     start_s, passive = int(sample.start.timestamp()), sample.air_m3 is None
     air = f"cm2_days={sample.cm2_days}" if passive else f"air_m3={sample.air_m3}"
     tail = f"{air},hour={start_s // 3600 % 24}i {start_s}"

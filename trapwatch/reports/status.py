@@ -5,7 +5,7 @@ from typing import Literal
 
 from trapwatch.aerobiology.alerts import Alert, Part
 from trapwatch.aerobiology.concentration import concentration
-from trapwatch.aerobiology.health import Health
+from trapwatch.aerobiology.health import Episodes, Health
 from trapwatch.aerobiology.samples import EARLIEST
 from trapwatch.aerobiology.species import DISEASES
 from trapwatch.config import Config
@@ -56,6 +56,10 @@ class Status(Part):
         return text[0].upper() + text[1:]
 
 
+def unit_of(config: Config) -> str:
+    return "spores/cm²/day" if config.trap.passive else "spores/m³"
+
+
 def is_watched(config: Config, species: str) -> bool:
     return species in config.alerts.species and config.alerts.species[species].enabled
 
@@ -90,9 +94,10 @@ def _level(history: Browsing, config: Config, species: str, now: datetime) -> di
     return {"words": words, "prominent": clearly or watched, **figures}
 
 
-def _problems(history: Browsing, config: Config, now: datetime, *, running: bool) -> list[str]:
-    problems = [alert.message for alert in history.episodes().instrument.values()]
-    health = history.health()
+def _problems(
+    episodes: Episodes, health: Health | None, config: Config, now: datetime, *, running: bool
+) -> list[str]:
+    problems = [alert.message for alert in episodes.instrument.values()]
     if not running:
         return ["trapwatch is not running, so nothing is being sampled.", *problems]
     if now < EARLIEST:
@@ -107,10 +112,9 @@ def _problems(history: Browsing, config: Config, now: datetime, *, running: bool
 
 
 def status_of(history: Browsing, config: Config, now: datetime, *, running: bool) -> Status:
-    alerts, problems = (
-        history.episodes().open_spores,
-        _problems(history, config, now, running=running),
-    )
+    episodes, health = history.episodes(), history.health()
+    alerts = episodes.open_spores
+    problems = _problems(episodes, health, config, now, running=running)
     species, latest = in_order(history.species()), history.latest_tallies()
     levels = [
         Level.model_validate(
@@ -131,9 +135,9 @@ def status_of(history: Browsing, config: Config, now: datetime, *, running: bool
         running=running,
         problems=problems,
         alerts=alerts,
-        unit="spores/cm²/day" if config.trap.passive else "spores/m³",
+        unit=unit_of(config),
         lower_bound=history.any_overloaded(now - _DAY),
         levels=levels,
         not_counted=[name for name in DISEASES if species and name not in species],
-        health=history.health(),
+        health=health,
     )

@@ -19,7 +19,7 @@ from trapwatch.config import Config
 from trapwatch.errors import InputError
 from trapwatch.reports.export import SHAPES, export_rows
 from trapwatch.reports.spreadsheet import inert
-from trapwatch.reports.status import Status, in_order, status_of
+from trapwatch.reports.status import Status, in_order, status_of, unit_of
 from trapwatch.store import latest_frame
 from trapwatch.store.browsing import Browsing
 from trapwatch.store.database import FILE, Database, open_file
@@ -226,7 +226,7 @@ def create_app(config: Config, now: Callable[[], datetime]) -> Flask:
         zone=str(zone),
         diseases=DISEASES,
         simulated=config.camera.kind == "simulated",
-        unit="spores/cm²/day" if config.trap.passive else "spores/m³",
+        unit=unit_of(config),
     )
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     return app
