@@ -41,7 +41,7 @@ RECIPES = {
     ("spm", "nano"): f"{CPU['spm']} --width n --steps 1600",
     ("cbs", "nano"): f"{CPU['cbs']} --width n --steps 2400",
     ("spm", "full"): f"{CPU['spm']} --steps 3200",
-    ("cbs", "full"): f"{CPU['cbs']} --steps 3840",
+    ("cbs", "full"): f"{CPU['cbs']} --steps 6000",
     ("spm", "paper"): "--preset spm-paper --balance",
     ("cbs", "paper"): "--preset cbs-paper",
 }
