@@ -33,11 +33,13 @@ from ultralytics.nn.modules import Conv
 from ultralytics.utils.torch_utils import fuse_conv_and_bn
 
 from trapwatch.networks.architectures import build
+from trapwatch.networks.second_look import PATCH_PX
 from trapwatch.reports.counts import count_files
-from trapwatch.vision.card import NETWORK_FILE, Geometry, model_folder
+from trapwatch.vision.card import Geometry, model_folder
 from trapwatch.vision.detector import Detector
 from trapwatch.vision.finder import Finder
 from trapwatch.vision.images import read_frame
+from trapwatch.vision.second_look import cut_patches, sizes
 from trapwatch.vision.torch_runtime import TorchRuntime
 
 CORES = len(os.sched_getaffinity(0))
@@ -53,11 +55,17 @@ def ours_on_onnx_runtime():
 
     options, detector = onnxruntime.SessionOptions(), Detector()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model_folder("default") / NETWORK_FILE, options)
+    first, second = (
+        onnxruntime.InferenceSession(model_folder("default") / name, options)
+        for name in detector.card.network_files
+    )
 
     def runtime(tile):
-        return [output[0] for output in session.run(None, {"tiles": tile[None]})]
+        return [output[0] for output in first.run(None, {"tiles": tile[None]})]
 
+    runtime.look_again = lambda tile, xyxy: second.run(
+        None, {"patches": cut_patches(tile, xyxy, PATCH_PX), "sizes_px": sizes(xyxy)}
+    )
     detector.finder = Finder(runtime, detector.card, CORES)
     return ours(detector)
 

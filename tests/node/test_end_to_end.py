@@ -81,8 +81,8 @@ def test_real_frames_give_the_same_counts_everywhere_through_an_outage_and_a_kil
     totals = Counter()
     for (_, species), count in in_influx(influx).items():
         totals[species] += count
-    # 94 are labelled; a sample leaves out those that the right and bottom edges cut.
-    assert 70 <= totals["exserohilum"] <= 100
+    # 94 are labelled; edges cut some, and some bipolaris pass for it.
+    assert 0.8 * 94 <= totals["exserohilum"] <= 1.2 * 94
     [alert] = {a["id"]: a for a in heard.on("alerts") if a["kind"] == "spore"}.values()
     assert (alert["species"], alert["rule"], alert["state"]) == ("exserohilum", "level", "raised")
     assert query(tmp_path, "SELECT id FROM alerts") == [(alert["id"],)]

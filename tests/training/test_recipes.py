@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import zlib
 from xml.etree import ElementTree
 
 import cv2
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from tests.making import field, json_lines, save
 from trapwatch.networks import mpdiou
@@ -83,9 +85,34 @@ def test_spms_preset_trains_that_network_with_that_loss_for_count_to_run(
     assert "model of spores" in cli("scout", spores / "0.png", "--model", out).stderr
 
 
-def test_cbs_learns_all_six_of_its_papers_classes_and_exports_what_torch_computes(tmp_path, cli):
-    from safetensors.torch import load_file
+def test_a_format_1_model_counts_trains_on_and_can_gain_a_second_look(spores, tmp_path, cli):
+    def train(*options):
+        small = ["--no-pretrained", "--side-px", 128, "--batch", 2, "--steps", 2]
+        return cli("train", spores, "--um-per-px", 0.6, *small, *options)
 
+    old = tmp_path / "old"
+    train("--arch", "mobile", "--out", old)
+    # The names and shapes of the layers, which every stored `mobile` model has.
+    layers = sorted((k, *v.shape) for k, v in load_file(old / "weights.safetensors").items())
+    assert zlib.crc32(repr(layers).encode()) == 2747622380
+    card = json.loads((old / "card.json").read_text())
+    del card["second_look"]
+    seen = {"objects": 9, "precision": 1, "recall": 1, "false_per_mm2": 0, "look_alikes": {}}
+    card["classes"]["sporisorium"]["evidence"] = {"kind": "measured", **seen}
+    (old / "card.json").write_text(json.dumps(card | {"format": 1}))
+    assert not cli("count", spores / "0.png", "--um-per-px", 0.6, "--model", old).returncode
+
+    train("--from", old, "--out", tmp_path / "same")
+    assert not Detector(tmp_path / "same").card.second_look
+    upgrade = "--from", old, "--arch", "cascade", "--out", tmp_path / "new"
+    assert "the data has no sporisorium" in train(*upgrade).stderr
+    card["classes"]["sporisorium"]["evidence"] = "drawn"
+    (old / "card.json").write_text(json.dumps(card | {"format": 1}))
+    train(*upgrade)
+    assert Detector(tmp_path / "new").card.second_look
+
+
+def test_cbs_learns_all_six_of_its_papers_classes_and_exports_what_torch_computes(tmp_path, cli):
     from trapwatch.networks.architectures import build
     from trapwatch.vision.torch_runtime import TorchRuntime
 
@@ -146,6 +173,7 @@ def test_the_maize_papers_folder_gives_evidence_for_all_three_in_one_command(dat
         ("--um-per-px 0.6 --from leaves", "leave out --um-per-px"),
         ("--um-per-px 0.6 --arch spm --without bifpn", "choose one of spd, psa, mpdiou"),
         ("--um-per-px 0.6 --from default --arch spm", "leave out --arch"),
+        ("--um-per-px 0.6 --arch cascade --preset spm-paper", "learns from crops"),
         ("--um-per-px 0.6 --minutes 1 --steps 1", "not both"),
         ("--um-per-px 0.6 --side-px 100", "multiple of 32"),
     ],

@@ -40,7 +40,7 @@ def test_the_threshold_counts_as_many_as_are_there():
 def test_the_shipped_model_reaches_its_accuracy_by_our_eval_and_by_pycocotools(data, cli):
     scale = ("--um-per-px", 0.6)
     [ours] = json_lines(cli("eval", data / "conidia", *scale, "--split", "test", "--json").stdout)
-    assert ours["map50"] >= 0.88
+    assert ours["map50"] >= 0.90
     assert ours["classes"]["puccinia"]["counted"] + ours["classes"]["sporisorium"]["counted"] <= 2
 
     names, frames = list(ours["classes"]), open_set(data / "conidia", 0.6, {}).split("test")

@@ -15,7 +15,7 @@ from trapwatch.vision.fields import owned_by_field
 
 def test_the_shipped_model_is_small_and_holds_no_pickle():
     files = list(model_folder("default").iterdir())
-    assert {file.name for file in files} == {"card.json", "network.onnx", "weights.safetensors"}
+    assert sorted(file.suffix for file in files) == [".json", ".onnx", ".onnx", ".safetensors"]
     assert sum(file.stat().st_size for file in files) < 15e6
 
 
@@ -43,8 +43,8 @@ def test_1225_spores_across_many_tiles_count_as_that_many(detector):
 def test_a_long_spore_swept_over_a_seam_and_a_corner_counts_once(detector):
     # At the model's own scale, a frame of this size has its seams at 800 px.
     for place in range(712, 953, 40):
-        frame, _ = field([("exserohilum", place, place)], place, (1600, 1600), um_per_px=0.7)
-        assert detector.counts(detector.detect(frame, 0.7)) == {"exserohilum": 1}
+        frame, _ = field([("exserohilum", place, place)], place, (1600, 1600), um_per_px=0.8)
+        assert detector.counts(detector.detect(frame, 0.8)) == {"exserohilum": 1}
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2000), (573, 1000)])
@@ -70,10 +70,11 @@ def test_a_spore_cut_between_two_fields_counts_in_one(detector, turned):
     assert [owned_by_field(found, halves[0].shape[1::-1], 0.6).sum() for found in visible] == [0, 1]
 
 
-def test_a_damaged_or_newer_model_is_refused(tmp_path):
+@pytest.mark.parametrize("name", ["network.onnx", "second-look.onnx"])
+def test_a_damaged_or_newer_model_is_refused(tmp_path, name):
     folder = shutil.copytree(model_folder("default"), tmp_path / "model")
-    (folder / "network.onnx").write_bytes(b"not a network")
-    with pytest.raises(InputError, match=r"network\.onnx: missing or damaged"):
+    (folder / name).write_bytes(b"not a network")
+    with pytest.raises(InputError, match=f"{name}.*: missing or damaged"):
         Detector(folder)
     card = json.loads((folder / "card.json").read_text())
     (folder / "card.json").write_text(json.dumps(card | {"format": 99}))

@@ -71,7 +71,7 @@ def train(
     ] = None,
     arch: Annotated[
         str | None,
-        typer.Option(help="mobile, leaf, yolov8, spm or cbs."),
+        typer.Option(help="cascade, mobile, leaf, yolov8, spm or cbs."),
     ] = None,
     width: Annotated[str | None, typer.Option(help="`s` as published, or `n`.")] = None,
     without: Annotated[
@@ -85,7 +85,7 @@ def train(
     pretrained: Annotated[
         bool,
         typer.Option(
-            help="Without --from, mobile and leaf download ImageNet weights from huggingface.co."
+            help="A new cascade, mobile or leaf downloads ImageNet weights from huggingface.co."
         ),
     ] = True,
     preset: Annotated[

@@ -1,11 +1,16 @@
 """The choices of `trapwatch train --arch`."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 from trapwatch.networks import leaf, mobile, papers
 from trapwatch.networks.base import Network
 
-_OURS = {"mobile": mobile.build, "leaf": leaf.build}
+_OURS: dict[str, Callable[[int, bool], Network]] = {
+    "cascade": partial(mobile.build, cascade=True),
+    "mobile": mobile.build,
+    "leaf": leaf.build,
+}
 # Each architecture, with the parts that can be left out of it.
 ARCHITECTURES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_OURS, ()),

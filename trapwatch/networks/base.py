@@ -9,6 +9,7 @@ from ultralytics.nn.tasks import BaseModel
 
 from trapwatch.networks.loss import Loss
 from trapwatch.networks.mpdiou import MpdIouLoss
+from trapwatch.networks.second_look import SecondLook
 
 
 class _Fp32Depthwise(nn.Conv2d):
@@ -25,10 +26,17 @@ class Network(BaseModel):
     """Feature maps and a head. Takes BGR batches, 0 to 255, and gives raw logits."""
 
     def __init__(
-        self, features: nn.Module, head: Detect, strides: tuple[int, ...], *, mpdiou: bool = False
+        self,
+        features: nn.Module,
+        head: Detect,
+        strides: tuple[int, ...],
+        *,
+        second: SecondLook | None = None,
+        mpdiou: bool = False,
     ) -> None:
         super().__init__()
         self.model = nn.Sequential(features, head)
+        self.second = second
         self.head_strides, self.mpdiou = strides, mpdiou
         self.stride = head.stride = torch.tensor(strides, dtype=torch.float32)
         head.bias_init()
@@ -38,6 +46,11 @@ class Network(BaseModel):
             depthwise = type(layer) is nn.Conv2d and layer.groups == layer.in_channels
             if depthwise and (layer.stride, layer.kernel_size) != ((1, 1), (3, 3)):
                 layer.__class__ = _Fp32Depthwise
+
+    def use_bf16(self, bf16: bool) -> None:
+        self.bf16 = bf16
+        if self.second is not None:
+            self.second.bf16 = bf16
 
     def predict(self, x: Tensor, *_: Any, **__: Any) -> dict[str, Any]:
         features, head = cast(tuple[nn.Module, Detect], self.model)
@@ -57,9 +70,13 @@ class Network(BaseModel):
         return loss
 
     def inherit(self, weights: dict[str, Tensor]) -> None:
-        """Take the weights of a model whose classes are the first of this one's."""
+        """Take the weights of a model whose classes are the first of this one's.
+
+        Layers that only one of the two has are left as they are.
+        """
         own = self.state_dict()
-        for key, value in weights.items():
+        for key in weights.keys() & own.keys():
+            value = weights[key]
             if value.shape != own[key].shape:
                 # A new class starts as the average of the old ones, which is a spore of any kind.
                 added = value.mean(0).expand_as(own[key][len(value) :])

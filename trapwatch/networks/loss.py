@@ -5,11 +5,11 @@ from typing import Any
 from torch import Tensor
 from ultralytics.utils.loss import v8DetectionLoss
 
-_REHEARSAL_GAIN = 10.0
+REHEARSAL_GAIN = 10.0
 _SILENT_LOGIT = -5.0
 
 
-def _drift(own: dict[str, Tensor], parent: dict[str, Tensor]) -> Tensor:
+def drift(own: dict[str, Tensor], parent: dict[str, Tensor]) -> Tensor:
     """How far the logits are from the parent's, mostly where the parent sees something."""
     known = parent["scores"].shape[1]
     scores = (own["scores"][:, :known] - parent["scores"]).square().mean(1)
@@ -35,5 +35,5 @@ class Loss(v8DetectionLoss):
         loss, parts = super().__call__(labelled | {"feats": preds["feats"]}, batch)
         if "parent" not in batch:
             return loss, parts
-        drift = _drift({key: preds[key][count:] for key in logits}, batch["parent"])
-        return loss.sum() + _REHEARSAL_GAIN * count * drift, parts | {"drift_loss": drift.detach()}
+        moved = drift({key: preds[key][count:] for key in logits}, batch["parent"])
+        return loss.sum() + REHEARSAL_GAIN * count * moved, parts | {"drift_loss": moved.detach()}

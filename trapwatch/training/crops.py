@@ -72,7 +72,9 @@ def _quarter_turn(rng: Generator) -> Floats:
 
 
 def _stretch(rng: Generator) -> Floats:
-    return np.diag(np.exp(rng.normal(0, 0.07) + rng.normal(0, 0.03, 2))).astype(np.float32)
+    """Mostly slight, since size tells species apart; but another isolate may be a third smaller."""
+    spread = 0.2 if rng.random() < 0.2 else 0.06
+    return np.diag(np.exp(rng.normal(0, spread) + rng.normal(0, 0.03, 2))).astype(np.float32)
 
 
 class Crops(torch.utils.data.Dataset[tuple[Frame, Floats, list[int], Floats]]):

@@ -2,21 +2,23 @@
 
 import io
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
 import torch
 from safetensors.torch import save
+from torch import Tensor, nn
 
 from trapwatch.devices.simulator.drawing import SPORES
 from trapwatch.networks.base import Exported, Network
+from trapwatch.networks.second_look import PATCH_PX
 from trapwatch.training.job import Job
 from trapwatch.training.precision import run_over
 from trapwatch.training.scores import evidence, score, unbiased_thresholds
 from trapwatch.vision.card import (
     CARD_FILE,
     FORMAT,
-    NETWORK_FILE,
     WEIGHTS_FILE,
     Card,
     ClassCard,
@@ -30,27 +32,42 @@ from trapwatch.vision.detector import open_finder
 _DRAWN_THRESHOLD = 0.6
 
 
-def _to_onnx(network: Network) -> bytes:
+def _to_onnx(
+    module: nn.Module,
+    inputs: dict[str, Tensor],
+    outputs: list[str],
+    free: dict[str, dict[int, str]],
+) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         # The newer exporter writes source paths into the file, and needs another package.
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            Exported(network).eval(),
-            (torch.zeros(1, 64, 96, 3, dtype=torch.uint8),),
+            module.eval(),
+            tuple(inputs.values()),
             buffer,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=17,
-            input_names=["tiles"],
-            output_names=["class_logits", "side_logits"],
-            dynamic_axes={
-                "tiles": {1: "height", 2: "width"},
-                "class_logits": {2: "cells"},
-                "side_logits": {2: "cells"},
-            },
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes=free,
         )
     onnx.checker.check_model(buffer.getvalue())
     return buffer.getvalue()
+
+
+def _networks(network: Network) -> Iterator[bytes]:
+    """In the order of a card's `network_files`."""
+    inputs = {"tiles": torch.zeros(1, 64, 96, 3, dtype=torch.uint8)}
+    outputs = ["class_logits", "side_logits"]
+    free = {"tiles": {1: "height", 2: "width"}} | {name: {2: "cells"} for name in outputs}
+    yield _to_onnx(Exported(network), inputs, outputs, free)
+    if network.second is not None:
+        patches = torch.zeros(2, PATCH_PX, PATCH_PX, 3, dtype=torch.uint8)
+        inputs = {"patches": patches, "sizes_px": torch.ones(2, 2)}
+        outputs = ["class_logits", "shifts"]
+        free = {name: {0: "boxes"} for name in [*inputs, *outputs]}
+        yield _to_onnx(network.second, inputs, outputs, free)
 
 
 def _unseen(name: str, job: Job, parent: Card | None) -> ClassCard:
@@ -70,11 +87,11 @@ def export(network: Network, job: Job, folder: Path) -> Card:
     """Write the card last: a folder without one is not a model."""
     network = network.cpu().to(memory_format=torch.contiguous_format).half()
     (folder / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
-    network.bf16 = False
-    exported = _to_onnx(network.float())
-    (folder / NETWORK_FILE).write_bytes(exported)
+    network.use_bf16(False)
+    sets, geometry, exported = job.sets(), job.geometry(network), list(_networks(network.float()))
+    for name, content in zip(geometry.network_files, exported, strict=True):
+        (folder / name).write_bytes(content)
 
-    sets, geometry = job.sets(), job.geometry(network.head_strides)
     finder = open_finder(exported, geometry)
     outcomes = run_over(finder, job.classes, [f for data in sets for f in data.split("val")])
     thresholds = unbiased_thresholds(outcomes, len(job.classes))

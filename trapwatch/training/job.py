@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
+from trapwatch.networks.base import Network
 from trapwatch.training.datasets import LabelledSet, open_sets
 from trapwatch.training.presets import Preset
 from trapwatch.vision.card import Design, Geometry
@@ -37,13 +38,14 @@ class Job(BaseModel):
     def sets(self) -> list[LabelledSet]:
         return open_sets(self.data, self.data_um_per_px, self.renames)
 
-    def geometry(self, strides: tuple[int, ...]) -> Geometry:
+    def geometry(self, network: Network) -> Geometry:
         return Geometry.model_validate(
             {
                 "subject": self.preset.subject,
                 "um_per_px": self.um_per_px,
                 "input_px": None if self.um_per_px else self.preset.side_px,
                 "mirrored": self.design.arch == "leaf" and self.preset.subject == "leaves",
-                "strides": strides,
+                "second_look": network.second is not None,
+                "strides": network.head_strides,
             }
         )

@@ -16,7 +16,7 @@ from trapwatch.training.job import Job
 from trapwatch.training.presets import PRESETS, Preset
 from trapwatch.vision.card import Card, Design, model_folder, read_card
 
-_UM_PER_PX = 0.7
+_UM_PER_PX = 0.8
 _MINUTES = 60.0
 
 
@@ -87,7 +87,7 @@ def _preset(options: Options, parent: Card | None, sets: list[LabelledSet]) -> P
 
 
 def _design(options: Options, parent: Card | None, preset: Preset) -> Design:
-    if parent:
+    if parent and (parent.arch, options.arch) != ("mobile", "cascade"):
         if options.arch not in (None, parent.arch) or options.width or options.without:
             raise InputError(
                 f"--from {options.start_from} is a {parent.arch} model; "
@@ -133,18 +133,27 @@ def plan(sets: list[LabelledSet], renames: dict[str, str], options: Options, out
     labelled = [name for data in sets for name in data.classes]
     seen = {name for frame in frames for name in frame.names}
     um_per_px = options.model_um_per_px or (parent.um_per_px if parent else None) or _UM_PER_PX
+    design = _design(options, parent, preset)
+    kept = [n for n, entry in inherited.items() if crops and entry.validated and n not in seen]
+    if parent and design.arch != parent.arch and kept:
+        raise InputError(
+            f"--arch {design.arch} adds a network that must learn every class, "
+            f"and the data has no {', '.join(kept)}"
+        )
+    if design.arch == "cascade" and not crops:
+        raise InputError(f"--arch cascade learns from crops, which --preset {preset.name} lacks")
     return Job(
         data=[data.path.resolve() for data in sets],
         data_um_per_px=[data.um_per_px for data in sets],
         renames=renames,
         backgrounds=[background.resolve() for background in options.background],
         balance=options.balance,
-        design=_design(options, parent, preset),
+        design=design,
         preset=preset,
         parent=folder,
         pretrained=options.pretrained,
         classes=list(dict.fromkeys([*inherited, *labelled, *(SPORES if crops else ())])),
-        kept=[n for n, entry in inherited.items() if crops and entry.validated and n not in seen],
+        kept=kept,
         um_per_px=um_per_px if crops else None,
         minutes=None if steps else options.minutes or _MINUTES,
         steps=steps,

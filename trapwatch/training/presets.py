@@ -40,7 +40,7 @@ class Preset(BaseModel):
 
 _PRESETS = [
     Preset(
-        name="spores", subject="spores", arch="mobile", side_px=256, lr=0.002, weight_decay=0.15
+        name="spores", subject="spores", arch="cascade", side_px=256, lr=0.002, weight_decay=0.15
     ),
     Preset(
         name="leaves",

@@ -20,7 +20,7 @@ _SPRITES = {drawing.any_spore: 2500, drawing.hypha: 250, drawing.dust: 300}
 
 class Rehearsal:
     def __init__(self, parent: Network, um_per_px: float) -> None:
-        self._parent, self._um_per_px = parent.eval().requires_grad_(False), um_per_px
+        self.parent, self._um_per_px = parent.eval().requires_grad_(False), um_per_px
         self._rng = np.random.default_rng(torch.initial_seed())
         self._sprites = [draw(self._rng) for draw, count in _SPRITES.items() for _ in range(count)]
 
@@ -40,4 +40,4 @@ class Rehearsal:
             .to(real)
             .permute(0, 3, 1, 2)
         )
-        return batch | {"img": torch.cat([real, drawn]), "parent": self._parent.predict(drawn)}
+        return batch | {"img": torch.cat([real, drawn]), "parent": self.parent.predict(drawn)}

@@ -108,9 +108,11 @@ def unbiased_thresholds(outcomes: Sequence[Outcome], class_count: int) -> NDArra
         return float(np.clip(ranked[wanted : wanted + 2].mean(), 0.15, 0.8))
 
     own = np.array([balance(scores[class_ids == i], true[i]) for i in range(class_count)])
-    # A class with few objects leans on the threshold that suits all classes together.
-    trust = true / (true + 20)
-    thresholds: NDArray[np.float64] = trust * own + (1 - trust) * balance(scores, len(true_ids))
+    # Mistakes come in whole frames, so a few dozen objects give a worse threshold than the
+    # other classes' do. Only a class with hundreds is left mostly to its own.
+    common = np.average(own, weights=true / (true + 20))
+    trust = true / (true + 300)
+    thresholds: NDArray[np.float64] = trust * own + (1 - trust) * common
     return thresholds.round(3)
 
 

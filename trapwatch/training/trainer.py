@@ -20,6 +20,7 @@ from trapwatch.networks.optimizer import MuonAdamW
 # isort: split
 from ultralytics.data import build_dataloader
 from ultralytics.engine.trainer import BaseTrainer
+from ultralytics.utils.torch_utils import unwrap_model
 
 from trapwatch.errors import InputError
 from trapwatch.training.balancing import balanced
@@ -29,6 +30,7 @@ from trapwatch.training.job import Job
 from trapwatch.training.pictures import Pictures
 from trapwatch.training.precision import average_precision, run_over
 from trapwatch.training.rehearsal import Rehearsal
+from trapwatch.training.second_opinion import TwoLookLoss
 from trapwatch.vision.card import WEIGHTS_FILE, read_card
 from trapwatch.vision.finder import Finder
 from trapwatch.vision.torch_runtime import TorchRuntime
@@ -86,7 +88,7 @@ class _Validator:
 
     def __call__(self, trainer: "Trainer") -> dict[str, float]:
         averaged = trainer.ema.ema
-        finder = Finder(TorchRuntime(averaged), trainer.job.geometry(averaged.head_strides))
+        finder = Finder(TorchRuntime(averaged), trainer.job.geometry(averaged))
         by_class = [
             pair
             for frames in trainer.data["val"]
@@ -105,6 +107,7 @@ class Trainer(BaseTrainer):
         super().__init__(*args, **kwargs)
         self._resumed_after_s, self._step = 0.0, 0
         self.set_callback("on_train_start", Trainer._continue_the_clock)
+        self.add_callback("on_train_start", Trainer._teach_the_second_look)
         self.set_callback("on_train_batch_start", Trainer._follow_the_clock)
 
     @property
@@ -122,6 +125,12 @@ class Trainer(BaseTrainer):
         self.train_time_start -= self._resumed_after_s
         # The default average would still be full of early weights at the end of a short run.
         self.ema.decay = lambda step: min(0.999, step / (step + 20))
+
+    def _teach_the_second_look(self) -> None:
+        network = unwrap_model(self.model)
+        if network.second is not None:
+            parent = self._rehearsal.parent.second if self._rehearsal else None
+            network.criterion = TwoLookLoss(network, network.second, parent)
 
     def _follow_the_clock(self) -> None:
         # Ultralytics divides all the time spent by the epochs since `start_epoch`.
@@ -161,7 +170,9 @@ class Trainer(BaseTrainer):
         if self.device.type == "cpu":
             torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
             _keep_freed_memory()
-        fresh = weights is None and job.parent is None
+        fresh = weights is None and (
+            not job.parent or read_card(job.parent).arch != job.design.arch
+        )
         network = self._build(len(job.classes), pretrained=fresh and job.pretrained)
         if weights is not None:
             network.inherit(weights.state_dict())
@@ -182,9 +193,9 @@ class Trainer(BaseTrainer):
                 "pass --from default, or --no-pretrained"
             ) from error
         if self.device.type == "cpu":
-            network.bf16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+            network.use_bf16(torch.ops.mkldnn._is_mkldnn_bf16_supported())
         else:
-            network.bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+            network.use_bf16(torch.cuda.is_bf16_supported(including_emulation=False))
         network.to(self.device, memory_format=torch.channels_last)
         return network
 

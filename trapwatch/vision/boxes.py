@@ -9,6 +9,10 @@ SAME_OBJECT_IOU = 0.55
 VOTE_IOU = 0.7
 
 
+def sigmoid(logits: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-np.maximum(logits, -50))), np.float32)
+
+
 def decode(
     class_logits: Floats, side_logits: Floats, anchors: Floats, min_score: float
 ) -> Detections:
@@ -17,7 +21,7 @@ def decode(
     This stays outside the network, where bf16 would round coordinates to whole steps of 4 px.
     """
     cells = np.flatnonzero(class_logits.max(axis=0) >= np.log(min_score / (1 - min_score)))
-    scores = 1 / (1 + np.exp(-np.maximum(class_logits[:, cells].T, -50)))
+    scores = sigmoid(class_logits[:, cells].T)
     bins = side_logits[:, cells].reshape(4, len(side_logits) // 4, len(cells))
     odds = np.exp(bins - bins.max(axis=1, keepdims=True))
     steps = np.arange(bins.shape[1], dtype=np.float32)

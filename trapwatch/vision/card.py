@@ -21,7 +21,9 @@ from trapwatch.errors import InputError, explain
 CARD_FILE = "card.json"
 WEIGHTS_FILE = "weights.safetensors"
 NETWORK_FILE = "network.onnx"
-FORMAT = 1
+SECOND_LOOK_FILE = "second-look.onnx"
+# Format 1 had no second look.
+FORMAT = 2
 
 SHIPPED = ("default", "leaves")
 # The µm/px of a photo of a leaf, which nobody knows and no leaf model needs.
@@ -90,13 +92,15 @@ class Design(_Part):
 class Geometry(_Part):
     """Frames are rescaled to `um_per_px`, or else until their longer side is `input_px`.
 
-    With `mirrored`, the answers for a picture's mirror images are averaged.
+    With `mirrored`, the answers for a picture's mirror images are averaged. With `second_look`,
+    a second network judges each candidate again.
     """
 
     subject: Subject = "spores"
     um_per_px: float | None = Field(default=None, gt=0)
     input_px: int | None = Field(default=None, ge=32, le=1536)
     mirrored: bool = False
+    second_look: bool = False
     strides: tuple[Literal[4, 8, 16, 32], ...]
 
     @model_validator(mode="after")
@@ -104,6 +108,10 @@ class Geometry(_Part):
         if (self.um_per_px is None) == (self.input_px is None):
             raise ValueError("needs either um_per_px or input_px")
         return self
+
+    @property
+    def network_files(self) -> tuple[str, ...]:
+        return (NETWORK_FILE, SECOND_LOOK_FILE) if self.second_look else (NETWORK_FILE,)
 
     def scale(self, longer_side_px: int, um_per_px: float) -> float:
         if self.um_per_px:
@@ -137,6 +145,6 @@ def read_card(folder: Path) -> Card:
         ) from error
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from error
-    if card.format != FORMAT:
+    if card.format > FORMAT:
         raise InputError(f"{path}: model format {card.format} needs a newer trapwatch")
     return card

@@ -1,13 +1,16 @@
 """Runs an exported network on the CPU, with OpenVINO."""
 
+import math
 import os
 import queue
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 
 from trapwatch.vision.detections import Floats
 from trapwatch.vision.images import Frame
+from trapwatch.vision.second_look import cut_patches, sizes
 
 # `import openvino` would also load its model converter, which reports each import to Intel.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -20,22 +23,49 @@ if _hidden:
     del sys.modules["openvino.tools.ovc"]
 
 
-class CpuRuntime:
+# A fixed number, since each new shape is compiled anew and takes megabytes more.
+_PATCHES = 4
+
+
+class _Streams:
     """A stream for each thread: whole frames side by side beat one frame spread over the cores."""
 
-    def __init__(self, onnx: bytes, threads: int) -> None:
-        """Raises `RuntimeError` where the bytes are no network."""
-        core = openvino.Core()
+    def __init__(self, core: openvino.Core, onnx: bytes, threads: int, batch: int) -> None:
+        model = core.read_model(onnx)
+        model.reshape({each: [batch, *list(each.partial_shape)[1:]] for each in model.inputs})
         options = {"NUM_STREAMS": threads, "ENABLE_CPU_PINNING": False}
-        compiled = core.compile_model(core.read_model(onnx), "CPU", options)
+        compiled = core.compile_model(model, "CPU", options)
+        self.shape = compiled.input(0).partial_shape
         self._idle: queue.LifoQueue[openvino.InferRequest] = queue.LifoQueue()
         for _ in range(threads):
             self._idle.put(compiled.create_infer_request())
 
-    def __call__(self, tile: Frame) -> tuple[Floats, Floats]:
+    def infer(self, *inputs: Frame | Floats) -> tuple[Floats, Floats]:
         request = self._idle.get()
         try:
-            outputs = request.infer([tile[np.newaxis]], share_inputs=True)
-            return outputs[0][0], outputs[1][0]
+            outputs = request.infer(list(inputs), share_inputs=True)
+            return outputs[0], outputs[1]
         finally:
             self._idle.put(request)
+
+
+class CpuRuntime:
+    def __init__(self, networks: Sequence[bytes], threads: int) -> None:
+        """The network, and its second look if any. Raises `RuntimeError` if they are not."""
+        core = openvino.Core()
+        self._streams = [
+            _Streams(core, onnx, threads, batch)
+            for onnx, batch in zip(networks, (1, _PATCHES), strict=False)
+        ]
+
+    def __call__(self, tile: Frame) -> tuple[Floats, Floats]:
+        class_logits, side_logits = self._streams[0].infer(tile[np.newaxis])
+        return class_logits[0], side_logits[0]
+
+    def look_again(self, tile: Frame, xyxy: Floats) -> tuple[Floats, Floats]:
+        second = self._streams[1]
+        side_px = second.shape[1].get_length()
+        batches = np.resize(xyxy, (math.ceil(len(xyxy) / _PATCHES), _PATCHES, 4))
+        answers = [second.infer(cut_patches(tile, some, side_px), sizes(some)) for some in batches]
+        class_logits, shifts = map(np.concatenate, zip(*answers, strict=True))
+        return class_logits[: len(xyxy)], shifts[: len(xyxy)]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 
 from trapwatch.aerobiology.species import DEBRIS
 from trapwatch.errors import InputError
-from trapwatch.vision.card import NETWORK_FILE, Card, Geometry, Subject, model_folder, read_card
+from trapwatch.vision.card import Card, Geometry, Subject, model_folder, read_card
 from trapwatch.vision.cpu_runtime import CpuRuntime
 from trapwatch.vision.detections import Detections
 from trapwatch.vision.finder import Finder
@@ -25,9 +25,9 @@ _Out = TypeVar("_Out")
 _MAX_THREADS = 8
 
 
-def open_finder(network: bytes, geometry: Geometry) -> Finder:
+def open_finder(networks: Sequence[bytes], geometry: Geometry) -> Finder:
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
-    return Finder(CpuRuntime(network, threads), geometry, threads)
+    return Finder(CpuRuntime(networks, threads), geometry, threads)
 
 
 def _has_gpu() -> bool:
@@ -55,19 +55,23 @@ class Detector:
                 f"model {model}: a model of {self.card.subject}, where one of {subject} is needed"
             )
         self.classes = list(self.card.classes)
+        files, blank = self.card.network_files, np.zeros((64, 64, 3), np.uint8)
         try:
-            network = (folder / NETWORK_FILE).read_bytes()
-            self.finder = open_finder(network, self.card)
-            outputs = len(self.finder.runtime(np.zeros((64, 64, 3), np.uint8))[0])
+            networks = [(folder / name).read_bytes() for name in files]
+            self.finder = open_finder(networks, self.card)
+            outputs = {len(self.finder.runtime(blank)[0])}
+            if self.card.second_look:
+                box = np.array([[0, 0, 9, 9]], np.float32)
+                outputs.add(self.finder.runtime.look_again(blank, box)[0].shape[1])
         except (OSError, RuntimeError) as error:
             raise InputError(
-                f"{folder / NETWORK_FILE}: missing or damaged; copy the model folder again"
+                f"{folder / ' or '.join(files)}: missing or damaged; copy the model folder again"
             ) from error
-        if outputs != len(self.classes):
+        if outputs != {len(self.classes)}:
             raise InputError(f"{folder}: the card and the network are of different models")
         size = "um_per_px" if self.card.um_per_px else "input_px"
         settings = self.card.model_dump_json(include={"classes", size}).encode()
-        self.hash = hashlib.sha256(network + settings).hexdigest()[:12]
+        self.hash = hashlib.sha256(b"".join([*networks, settings])).hexdigest()[:12]
         self.thresholds = np.array([entry.threshold for entry in self.card.classes.values()])
         spores = {name: entry for name, entry in self.card.classes.items() if name != DEBRIS}
         self.species = [name for name, entry in spores.items() if entry.validated or unvalidated]

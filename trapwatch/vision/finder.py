@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from trapwatch.errors import InputError
-from trapwatch.vision import boxes
+from trapwatch.vision import boxes, second_look
 from trapwatch.vision.card import Geometry
 from trapwatch.vision.detections import Detections, Floats, area
 from trapwatch.vision.images import MAX_MEGAPIXELS, Frame
@@ -26,6 +26,12 @@ class Runtime(Protocol):
         """Class logits and box-side logits, a column for each cell, for a levelled BGR tile.
 
         The tile's sides are multiples of 32. Several threads may call at once.
+        """
+
+    def look_again(self, tile: Frame, xyxy: Floats) -> tuple[Floats, Floats]:
+        """Class logits and side shifts, a row for each of one or more boxes in the tile.
+
+        Called only for a model that has a second look.
         """
 
 
@@ -65,9 +71,23 @@ class Finder:
         padded = cv2.copyMakeBorder(
             tile, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT, value=grey
         )
-        tile, strides = np.asarray(padded, np.uint8), self.geometry.strides
+        whole, strides = np.asarray(padded, np.uint8), self.geometry.strides
         class_logits, side_logits = (
-            mirrored(self.runtime, tile, strides) if self.geometry.mirrored else self.runtime(tile)
+            mirrored(self.runtime, whole, strides)
+            if self.geometry.mirrored
+            else self.runtime(whole)
         )
-        anchors = _anchor_grid(tile.shape[0], tile.shape[1], strides)
-        return boxes.merge(boxes.decode(class_logits, side_logits, anchors, min_score))
+        anchors = _anchor_grid(whole.shape[0], whole.shape[1], strides)
+        least = self._first_score(min_score)
+        found = boxes.merge(boxes.decode(class_logits, side_logits, anchors, least))
+        if not self.geometry.second_look:
+            return found
+        found = second_look.blend(
+            found, lambda rows: self.runtime.look_again(tile, found.xyxy[rows])
+        )
+        return second_look.settle(found, min_score)
+
+    def _first_score(self, min_score: float) -> float:
+        """The least score of the first look that can end as `min_score`."""
+        looks_again = self.geometry.second_look
+        return min(min_score, second_look.WORTH_A_LOOK) if looks_again else min_score

@@ -22,6 +22,7 @@ from trapwatch.vision.detections import Detections, iou
 from trapwatch.vision.finder import Finder
 from trapwatch.vision.images import Frame
 from trapwatch.vision.prepare import BACKGROUND_LEVEL, background_gains, resize_steps
+from trapwatch.vision.second_look import blend, settle
 from trapwatch.vision.tiling import TILE_PX
 from trapwatch.vision.torch_runtime import TorchRuntime
 
@@ -94,7 +95,8 @@ class GpuFinder(Finder):
     ) -> list[Detections]:
         batch = self._prepare(frames, size)
         class_logits, side_logits = self.runtime.logits(batch.permute(0, 2, 3, 1))
-        image, cell = (class_logits.amax(1).sigmoid() >= min_score).nonzero(as_tuple=True)
+        least = self._first_score(min_score)
+        image, cell = (class_logits.amax(1).sigmoid() >= least).nonzero(as_tuple=True)
         scores = class_logits[image, :, cell].sigmoid()
         odds = (
             side_logits[image, :, cell].reshape(len(cell), 4, side_logits.shape[1] // 4).softmax(2)
@@ -113,8 +115,14 @@ class GpuFinder(Finder):
             voted = votes @ xyxy / votes.sum(1, keepdim=True).clamp(min=1e-12)
             rows.append(torch.cat([image[some, None], voted, scores[some]], 1))
         table = torch.cat(rows).cpu().numpy()
-        found = Detections(table[:, 1:5], table[:, 5:])
-        return [found[table[:, 0] == place] for place in range(len(frames))]
+        places, found = table[:, 0], Detections(table[:, 1:5], table[:, 5:])
+        if not self.geometry.second_look:
+            return [found[places == place] for place in range(len(frames))]
+        blended = blend(
+            found,
+            lambda r: self.runtime.look_at(batch, torch.from_numpy(places[r]), found.xyxy[r]),
+        )
+        return [settle(blended[places == place], min_score) for place in range(len(frames))]
 
 
 def _check(gpu: Finder, cpu: Finder) -> None:
