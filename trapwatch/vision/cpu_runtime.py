@@ -25,24 +25,29 @@ if _hidden:
 
 # A fixed number, since each new shape is compiled anew and takes megabytes more.
 _PATCHES = 4
+_ONE_CORE = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
 
 
 class _Streams:
-    """A stream for each thread: whole frames side by side beat one frame spread over the cores."""
+    """A copy for each busy thread: whole frames side by side beat one spread over the cores.
+
+    OpenVINO's own streams leave a tenth of the time idle when two networks take turns.
+    """
 
     def __init__(self, core: openvino.Core, onnx: bytes, threads: int, batch: int) -> None:
-        model = core.read_model(onnx)
+        model = self._model = core.read_model(onnx)
         model.reshape({each: [batch, *list(each.partial_shape)[1:]] for each in model.inputs})
-        options = {"NUM_STREAMS": threads, "ENABLE_CPU_PINNING": False}
-        compiled = core.compile_model(model, "CPU", options)
-        self.shape = compiled.input(0).partial_shape
-        self._idle: queue.LifoQueue[openvino.InferRequest] = queue.LifoQueue()
+        self._core, self.shape = core, model.input(0).partial_shape
+        self._idle: queue.LifoQueue[openvino.InferRequest | None] = queue.LifoQueue()
         for _ in range(threads):
-            self._idle.put(compiled.create_infer_request())
+            self._idle.put(None)
 
     def infer(self, *inputs: Frame | Floats) -> tuple[Floats, Floats]:
         request = self._idle.get()
         try:
+            if request is None:
+                compiled = self._core.compile_model(self._model, "CPU", _ONE_CORE)
+                request = compiled.create_infer_request()
             outputs = request.infer(list(inputs), share_inputs=True)
             return outputs[0], outputs[1]
         finally:
