@@ -11,6 +11,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 from trapwatch.networks.base import Network
 from trapwatch.networks.loss import REHEARSAL_GAIN, Loss, drift
 from trapwatch.networks.second_look import PATCH_PX, SecondLook
+
+# isort: split
+from ultralytics.utils.ops import xywh2xyxy
+
 from trapwatch.vision import boxes, second_look
 from trapwatch.vision.detections import Floats, Indices, iou
 
@@ -28,19 +32,14 @@ def _candidates(preds: dict[str, Any], side_px: int, strides: tuple[int, ...]) -
         yield found.xyxy[boxes.strongest(found)]
 
 
-def _look(
-    network: SecondLook, crops: Tensor, crop_ids: Indices, xyxy: Floats
-) -> tuple[Tensor, Tensor]:
+def _inputs(crops: Tensor, crop_ids: Indices, xyxy: Floats) -> list[Tensor]:
     pixels = crops.permute(0, 2, 3, 1).byte().contiguous().cpu().numpy()
     patches = [
         second_look.cut_patches(pixels[i], box[None], PATCH_PX)
         for i, box in zip(crop_ids, xyxy, strict=True)
     ]
     inputs = np.concatenate(patches), second_look.sizes(xyxy)
-    answers: tuple[Tensor, Tensor] = network(
-        *(torch.from_numpy(x).to(crops.device) for x in inputs)
-    )
-    return answers
+    return [torch.from_numpy(x).to(crops.device) for x in inputs]
 
 
 class TwoLookLoss(Loss):
@@ -73,8 +72,7 @@ class TwoLookLoss(Loss):
         return crop_ids[rows], xyxy.astype(np.float32)
 
     def _on_labels(self, batch: dict[str, Any], candidates: list[Floats]) -> Tensor:
-        xywh = batch["bboxes"].cpu().numpy() * batch["img"].shape[-1]
-        true = np.hstack([xywh[:, :2] - xywh[:, 2:] / 2, xywh[:, :2] + xywh[:, 2:] / 2])
+        true = xywh2xyxy(batch["bboxes"].cpu().numpy() * batch["img"].shape[-1])
         true_crop = batch["batch_idx"].cpu().numpy()
         by_crop = []
         for crop_id, found in enumerate(candidates):
@@ -82,7 +80,7 @@ class TwoLookLoss(Loss):
             mistakes = found[iou(found, own).max(axis=1, initial=0) < 0.7]
             by_crop.append(np.vstack([own[:_MOST_TRUE], mistakes[:_MOST_MISTAKES]]))
         crop_ids, xyxy = self._draw(by_crop)
-        logits, shifts = _look(self._second, batch["img"], crop_ids, xyxy)
+        logits, shifts = self._second(*_inputs(batch["img"], crop_ids, xyxy))
 
         overlaps = iou(xyxy, true) * (crop_ids[:, None] == true_crop)
         wanted, moves = np.zeros(logits.shape, np.float32), np.zeros_like(xyxy)
@@ -98,12 +96,13 @@ class TwoLookLoss(Loss):
         )
         errors = smooth_l1_loss(shifts, shifts.new_tensor(moves), reduction="none", beta=0.02)
         placing = 10 * errors.mean(1) @ shifts.new_tensor(best > 0.45)
-        return (naming + _SHIFT_GAIN * placing) / len(xyxy)
+        loss: Tensor = (naming + _SHIFT_GAIN * placing) / len(xyxy)
+        return loss
 
     def _on_rehearsal(self, parent: SecondLook, crops: Tensor, candidates: list[Floats]) -> Tensor:
-        drawn = self._draw(candidates)
+        inputs = _inputs(crops, *self._draw(candidates))
         own, theirs = (
             {"scores": logits[..., None], "boxes": 10 * shifts[..., None]}
-            for logits, shifts in (_look(each, crops, *drawn) for each in (self._second, parent))
+            for logits, shifts in (self._second(*inputs), parent(*inputs))
         )
         return REHEARSAL_GAIN * drift(own, theirs)

@@ -145,6 +145,6 @@ def read_card(folder: Path) -> Card:
         ) from error
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from error
-    if card.format > FORMAT:
+    if not 1 <= card.format <= FORMAT:
         raise InputError(f"{path}: model format {card.format} needs a newer trapwatch")
     return card
